@@ -37,7 +37,7 @@ _LEARNING = b'"learning":true'
 _EMPTY_SERVER = """
 import sys
 from fastapi import FastAPI, Response
-from producers.gateway.listener import http_server, listen
+from stream_bandit_producers.gateway.listener import http_server, listen
 
 app = FastAPI()
 

@@ -12,8 +12,6 @@ from typing import Any, NamedTuple
 import click
 import numpy as np
 
-from producers.feed import ArmRecord, Feed, arm_records
-from producers.simulator import Behaviour, Simulator
 from stream_bandit.broker.local import BrokerUnavailable, LocalBroker
 from stream_bandit.catalogue.instances import instance_means
 from stream_bandit.catalogue.rows import Arm
@@ -30,6 +28,8 @@ from stream_bandit.transport.connect import connect
 from stream_bandit.transport.embedded import EmbeddedTransport
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.status import Status
+from stream_bandit_producers.feed import ArmRecord, Feed, arm_records
+from stream_bandit_producers.simulator import Behaviour, Simulator
 
 _TOPICS = Topics("demo")
 _MOST_ARMS = 10**6

@@ -29,8 +29,8 @@ from stream_bandit.limits import Limits
 from stream_bandit.transport.base import Connection, TopicMissing
 
 if TYPE_CHECKING:
-    from producers.feed import ArmRecord
     from stream_bandit.transport.topics import Topics
+    from stream_bandit_producers.feed import ArmRecord
 
 log = logging.getLogger(__name__)
 
@@ -74,9 +74,9 @@ def feed(
     FILE is checked whole, so a bad one publishes nothing. With - for FILE, standard input is published as it
     comes, and a repeated id updates its arm.
     """
-    from producers.feed import Feed, arm_records, as_they_come
-    from producers.spool import spooled
     from stream_bandit.transport.connect import connect
+    from stream_bandit_producers.feed import Feed, arm_records, as_they_come
+    from stream_bandit_producers.spool import spooled
 
     retirements = [(_key(name, limits), None) for name in retire]
     only_retires = bool(retire) and source.file is None and source.instance is None

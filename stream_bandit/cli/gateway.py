@@ -62,9 +62,9 @@ def gateway(
     explore_share: float,
 ) -> None:
     """Serve real traffic over HTTP: decisions out, rewards in."""
-    from producers.gateway.listener import listen
-    from producers.gateway.server import Gateway, Settings
     from stream_bandit.transport.connect import connect
+    from stream_bandit_producers.gateway.listener import listen
+    from stream_bandit_producers.gateway.server import Gateway, Settings
 
     stop = stop_on_signals()
     settings = Settings(token_secret, api_key, explore_share, limits)

@@ -44,5 +44,5 @@ def start_logging(log_level: str, log_format: str) -> None:
     logging.basicConfig(
         level=max(logging.WARNING, getattr(logging, log_level.upper())), handlers=[handler], force=True
     )
-    for package in ("stream_bandit", "producers"):
+    for package in ("stream_bandit", "stream_bandit_producers"):
         logging.getLogger(package).setLevel(log_level.upper())

@@ -55,10 +55,10 @@ def reward(
     """
     stop = stop_on_signals()
 
-    from producers.simulator import Behaviour, Simulator
-    from producers.simulator.metrics import SimulatorMetrics
     from stream_bandit.monitor import new_registry, serve_metrics
     from stream_bandit.transport.connect import connect
+    from stream_bandit_producers.simulator import Behaviour, Simulator
+    from stream_bandit_producers.simulator.metrics import SimulatorMetrics
 
     with closing(connect(connection)) as transport:
         simulator = Simulator(transport, topics, Behaviour(seed=seed_or_drawn(seed), **behaviour), limits)

@@ -22,7 +22,15 @@ def test_a_whole_run_imports_neither_the_plotting_nor_the_web_stack(cli, name):
     cli.spawn("reward", name)
     packages = imported(cli("run", name, "--horizon", 100, "--arm-count", 10, env=LIST_IMPORTS))
     assert {"numpy", "kafka"} <= packages
-    assert not packages & {"matplotlib", "PIL", "fastapi", "starlette", "uvicorn", "httptools", "producers"}
+    assert not packages & {
+        "matplotlib",
+        "PIL",
+        "fastapi",
+        "starlette",
+        "uvicorn",
+        "httptools",
+        "stream_bandit_producers",
+    }
 
 
 def test_ucb_lam_makes_the_same_pulls_with_either_client(cli, bootstrap, name):

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 import httpx
 
-from producers.gateway.listener import listen
-from producers.gateway.server import Gateway, Settings
 from stream_bandit.transport.scan import Scanner
 from stream_bandit.transport.topics import Topics
+from stream_bandit_producers.gateway.listener import listen
+from stream_bandit_producers.gateway.server import Gateway, Settings
 from tests.support.metrics import Metrics
 from tests.support.waiting import wait_until
 

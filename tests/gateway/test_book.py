@@ -3,12 +3,12 @@ import itertools
 from hypothesis import given
 from hypothesis import strategies as st
 
-from producers.gateway import arms as arms_module
-from producers.gateway import book as book_module
-from producers.gateway.arms import Arms
-from producers.gateway.book import Book, Source
 from stream_bandit.limits import Limits
 from stream_bandit.wire.pulls import Order
+from stream_bandit_producers.gateway import arms as arms_module
+from stream_bandit_producers.gateway import book as book_module
+from stream_bandit_producers.gateway.arms import Arms
+from stream_bandit_producers.gateway.book import Book, Source
 
 SOURCE = Source(partition=0, offset=0, sent_at=0, expires_at=1000)
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from producers.gateway.tokens import Forged, Pull, Tokens
+from stream_bandit_producers.gateway.tokens import Forged, Pull, Tokens
 
 TOKENS = Tokens("secret", "shop")
 PULL = Pull("f3a9-17", 3, "tag_-0")

@@ -5,11 +5,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from producers.simulator import Behaviour, Simulator
 from stream_bandit.transport.base import Unreachable
 from stream_bandit.transport.embedded import EmbeddedTransport
 from stream_bandit.transport.scan import Scanner
 from stream_bandit.transport.topics import Topics
+from stream_bandit_producers.simulator import Behaviour, Simulator
 from tests.support import wait_until
 
 

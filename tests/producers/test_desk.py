@@ -4,13 +4,13 @@ from collections import Counter
 
 import pytest
 
-from producers.simulator import desk as desk_module
-from producers.simulator.behaviour import Behaviour
-from producers.simulator.desk import Desk
-from producers.simulator.ledger import Ledger
-from producers.simulator.truth import Truth
 from stream_bandit.wire.base import Rejected
 from stream_bandit.wire.pulls import Order
+from stream_bandit_producers.simulator import desk as desk_module
+from stream_bandit_producers.simulator.behaviour import Behaviour
+from stream_bandit_producers.simulator.desk import Desk
+from stream_bandit_producers.simulator.ledger import Ledger
+from stream_bandit_producers.simulator.truth import Truth
 
 
 def new_desk(**behaviour):

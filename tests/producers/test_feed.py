@@ -5,12 +5,12 @@ from unittest.mock import Mock
 
 import pytest
 
-from producers.feed import Feed
-from producers.follow import Follower
-from producers.outbox import MOST_RECORDS, Outbox
-from producers.spool import spooled
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import TopicSpec, Unreachable
+from stream_bandit_producers.feed import Feed
+from stream_bandit_producers.follow import Follower
+from stream_bandit_producers.outbox import MOST_RECORDS, Outbox
+from stream_bandit_producers.spool import spooled
 from tests.producers.rig import FlakyTransport, records
 
 ARMS = [(b"%d" % number, b'{"n":%d}' % number) for number in range(50)]

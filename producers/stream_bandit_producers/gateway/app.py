@@ -13,13 +13,13 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from producers.gateway.desk import Desk, new_tag
-from producers.gateway.health import SILENCE_S, Health
-from producers.gateway.metrics import Metrics
-from producers.gateway.schema import Decision, Receipt, Reward, refusals
-from producers.gateway.tokens import Forged, Pull, Tokens
-from producers.gateway.writers import RewardWriter
 from stream_bandit.wire.status import Status
+from stream_bandit_producers.gateway.desk import Desk, new_tag
+from stream_bandit_producers.gateway.health import SILENCE_S, Health
+from stream_bandit_producers.gateway.metrics import Metrics
+from stream_bandit_producers.gateway.schema import Decision, Receipt, Reward, refusals
+from stream_bandit_producers.gateway.tokens import Forged, Pull, Tokens
+from stream_bandit_producers.gateway.writers import RewardWriter
 
 _JSON = "application/json"
 _DECISION = b'{"arm":%b,"payload":%b,"token":"%b","learning":%b}'

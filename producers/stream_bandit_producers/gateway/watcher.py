@@ -4,9 +4,6 @@ import logging
 import time
 from contextlib import closing, suppress
 
-from producers.gateway.arms import Arms
-from producers.gateway.desk import Desk
-from producers.gateway.health import Health
 from stream_bandit.limits import Limits
 from stream_bandit.transport.base import Batch, OffsetOutOfRange, TopicMissing, Transport
 from stream_bandit.transport.scan import Scanner
@@ -16,6 +13,9 @@ from stream_bandit.wire.arms import parse_arm
 from stream_bandit.wire.base import Rejected
 from stream_bandit.wire.rewards import parse_reports
 from stream_bandit.wire.status import Status
+from stream_bandit_producers.gateway.arms import Arms
+from stream_bandit_producers.gateway.desk import Desk
+from stream_bandit_producers.gateway.health import Health
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from hashlib import blake2b
 
 import numpy as np
 
-from producers.simulator.behaviour import Behaviour
 from stream_bandit.catalogue.rewards import Distribution
 from stream_bandit.wire.rewards import Report
+from stream_bandit_producers.simulator.behaviour import Behaviour
 
 #: The partition and offset of a record of orders.
 Place = tuple[int, int]

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 
-from producers.gateway.desk import Desk
-from producers.gateway.health import Health
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import Transport
 from stream_bandit.wire.rewards import Report, encode_reports
+from stream_bandit_producers.gateway.desk import Desk
+from stream_bandit_producers.gateway.health import Health
 
 _SERVED_EVERY_S = 0.05
 MAX_WAITING_REWARDS = 10_000

@@ -5,15 +5,15 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from producers.pace import Pace
-from producers.simulator.behaviour import Behaviour
-from producers.simulator.draws import Draws, OpenOrder, Place
-from producers.simulator.ledger import Ledger
-from producers.simulator.truth import Truth
 from stream_bandit.catalogue.rewards import NoDistribution, distribution
 from stream_bandit.wire.base import Rejected
 from stream_bandit.wire.pulls import Order
 from stream_bandit.wire.rewards import Report
+from stream_bandit_producers.pace import Pace
+from stream_bandit_producers.simulator.behaviour import Behaviour
+from stream_bandit_producers.simulator.draws import Draws, OpenOrder, Place
+from stream_bandit_producers.simulator.ledger import Ledger
+from stream_bandit_producers.simulator.truth import Truth
 
 # Twice the default limit on M, since a slot has one order open.
 MOST_OPEN = 200_000

@@ -6,19 +6,19 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
-from producers.outbox import Outbox
-from producers.simulator.behaviour import Behaviour
-from producers.simulator.desk import Answer, Desk
-from producers.simulator.draws import Place
-from producers.simulator.faults import Faults
-from producers.simulator.ledger import Ledger
-from producers.simulator.watcher import Watcher
 from stream_bandit.limits import Limits
 from stream_bandit.transport.base import Batch, Member, Transport
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.base import Rejected, parse
 from stream_bandit.wire.pulls import Order, Round
 from stream_bandit.wire.rewards import encode_reports
+from stream_bandit_producers.outbox import Outbox
+from stream_bandit_producers.simulator.behaviour import Behaviour
+from stream_bandit_producers.simulator.desk import Answer, Desk
+from stream_bandit_producers.simulator.draws import Place
+from stream_bandit_producers.simulator.faults import Faults
+from stream_bandit_producers.simulator.ledger import Ledger
+from stream_bandit_producers.simulator.watcher import Watcher
 
 log = logging.getLogger(__name__)
 

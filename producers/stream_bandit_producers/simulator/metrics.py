@@ -6,7 +6,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from producers.simulator.loop import STATES, Simulator
+from stream_bandit_producers.simulator.loop import STATES, Simulator
 
 
 class SimulatorMetrics(Collector):

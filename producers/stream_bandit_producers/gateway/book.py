@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from pydantic_core import to_json
 
-from producers.gateway.tokens import Pull
 from stream_bandit.limits import Limits
 from stream_bandit.wire.pulls import Order
 from stream_bandit.wire.rewards import Report
+from stream_bandit_producers.gateway.tokens import Pull
 
 # Reports that may wait for the writer. At this many no pull is handed out, so none is ever dropped.
 MAX_UNSENT = 100_000

@@ -4,14 +4,14 @@ import threading
 import time
 from contextlib import closing
 
-from producers.follow import Follower
-from producers.simulator.faults import Faults
-from producers.simulator.truth import Truth
 from stream_bandit.limits import Limits
 from stream_bandit.transport.base import Batch, Transport, Unreachable
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.arms import parse_arm
 from stream_bandit.wire.base import Rejected
+from stream_bandit_producers.follow import Follower
+from stream_bandit_producers.simulator.faults import Faults
+from stream_bandit_producers.simulator.truth import Truth
 
 _POLL_S = 0.1
 _PROBE_S = 5.0

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from producers.gateway.arms import Arms
-from producers.gateway.book import Book
-from producers.gateway.tokens import Pull
 from stream_bandit.limits import Limits
 from stream_bandit.wire.status import Status
+from stream_bandit_producers.gateway.arms import Arms
+from stream_bandit_producers.gateway.book import Book
+from stream_bandit_producers.gateway.tokens import Pull
 
 
 class Choice(NamedTuple):

@@ -4,12 +4,12 @@ import logging
 import time
 from collections.abc import Callable
 
-from producers.gateway.book import Source
-from producers.gateway.desk import Desk
-from producers.gateway.health import Health
 from stream_bandit.transport.base import Member, Record
 from stream_bandit.wire.base import Rejected, parse
 from stream_bandit.wire.pulls import Round
+from stream_bandit_producers.gateway.book import Source
+from stream_bandit_producers.gateway.desk import Desk
+from stream_bandit_producers.gateway.health import Health
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from producers.gateway.metrics import Metrics
 from stream_bandit.limits import Limits
+from stream_bandit_producers.gateway.metrics import Metrics
 
 _BODY_TIMEOUT_S = 10
 

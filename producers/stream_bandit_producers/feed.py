@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 
 from pydantic_core import to_json
 
-from producers.outbox import Outbox
-from producers.pace import Pace
 from stream_bandit.catalogue.rows import Arm
 from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.transport.base import Transport
+from stream_bandit_producers.outbox import Outbox
+from stream_bandit_producers.pace import Pace
 
 log = logging.getLogger(__name__)
 

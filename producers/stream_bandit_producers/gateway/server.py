@@ -10,20 +10,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from producers.gateway.app import Routes, create_app
-from producers.gateway.desk import Desk
-from producers.gateway.guard import Guard
-from producers.gateway.health import Health, repeat
-from producers.gateway.listener import http_server
-from producers.gateway.metrics import Metrics
-from producers.gateway.orders import OrderReader
-from producers.gateway.tokens import Tokens
-from producers.gateway.watcher import Watcher
-from producers.gateway.writers import RewardWriter, ServedWriter
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.limits import Limits
 from stream_bandit.transport.base import Transport
 from stream_bandit.transport.topics import Topics
+from stream_bandit_producers.gateway.app import Routes, create_app
+from stream_bandit_producers.gateway.desk import Desk
+from stream_bandit_producers.gateway.guard import Guard
+from stream_bandit_producers.gateway.health import Health, repeat
+from stream_bandit_producers.gateway.listener import http_server
+from stream_bandit_producers.gateway.metrics import Metrics
+from stream_bandit_producers.gateway.orders import OrderReader
+from stream_bandit_producers.gateway.tokens import Tokens
+from stream_bandit_producers.gateway.watcher import Watcher
+from stream_bandit_producers.gateway.writers import RewardWriter, ServedWriter
 
 log = logging.getLogger(__name__)
 

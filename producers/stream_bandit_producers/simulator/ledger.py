@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from producers.simulator.draws import Place
+from stream_bandit_producers.simulator.draws import Place
 
 
 class Ledger:
