@@ -53,7 +53,7 @@ def worker(
     with closing(connect(connection)) as transport:
         ensure_control(transport, control_topic, not no_create_topics, replication_factor)
         pool = Worker(transport, stop, control_topic, max_experiments, allow_policy)
-        with serve_metrics(pool.host.registry, *listen, lambda: pool.host.outage):
+        with serve_metrics(pool.host.registry, *listen, lambda: pool.host.outage.cause):
             pool.run()
 
 

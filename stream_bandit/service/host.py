@@ -13,12 +13,12 @@ from stream_bandit.service.experiment import Experiment
 from stream_bandit.service.links import Links
 from stream_bandit.service.metrics import ConsumerMetrics
 from stream_bandit.transport.base import OffsetOutOfRange, Transport, Unreachable
+from stream_bandit.transport.outage import Outage
 from stream_bandit.wire.status import Status
 
 log = logging.getLogger(__name__)
 
 _LONGEST_WAIT_S = 0.1
-_RETRY_S = 0.5
 # Blocked for this long, a step has sat out an outage too short to raise.
 _STALL_S = 2.0
 
@@ -27,15 +27,15 @@ class Host:
     def __init__(self, transport: Transport, stop: threading.Event, check_every_s: float = 1.0) -> None:
         self.links = Links(transport)
         self.experiments: dict[str, Experiment] = {}
-        self.outage: str | None = None
+        self.outage = Outage()
         self.registry = new_registry()
         self._stop, self._check_every_s = stop, check_every_s
         self._metrics = ConsumerMetrics(
-            self.registry, lambda: list(self.experiments.values()), lambda: self.outage is not None
+            self.registry, lambda: list(self.experiments.values()), lambda: bool(self.outage)
         )
 
     def not_ready(self) -> str | None:
-        return self.outage or (None if self.experiments else "starting")
+        return self.outage.cause or (None if self.experiments else "starting")
 
     def start(self, config: RunConfig) -> Experiment:
         name = config.topics.name
@@ -66,7 +66,7 @@ class Host:
             try:
                 experiment.stop()
             except Unreachable as error:
-                self._note_outage(error)
+                self.outage.note(error)
 
     def turn(self, experiment: Experiment) -> float:
         with self.noticing_stalls():
@@ -74,20 +74,16 @@ class Host:
 
     def cycle(self, work: Callable[[], float]) -> None:
         """Do `work`, which returns how long it can wait, then deliver the records that come in that time."""
-        try:
-            wait_s = max(0.0, min(work(), _LONGEST_WAIT_S))
-            with self.noticing_stalls():
-                if not self.links.inbox.poll(wait_s):
-                    self._stop.wait(wait_s)
-        except Unreachable as error:
-            self._note_outage(error)
+        was_out = bool(self.outage)
+        self.outage.attempt(lambda: self._deliver(work()), self._stop)
+        if was_out or self.outage:
             self._after_outage()
-            self._stop.wait(_RETRY_S)
-        else:
-            if self.outage:
-                log.info("the broker answers again")
-                self.outage = None
-                self._after_outage()
+
+    def _deliver(self, wait_s: float) -> None:
+        wait_s = max(0.0, min(wait_s, _LONGEST_WAIT_S))
+        with self.noticing_stalls():
+            if not self.links.inbox.poll(wait_s):
+                self._stop.wait(wait_s)
 
     @contextmanager
     def noticing_stalls(self) -> Iterator[None]:
@@ -101,11 +97,6 @@ class Host:
     def _after_outage(self) -> None:
         for experiment in self.experiments.values():
             experiment.after_outage()
-
-    def _note_outage(self, error: Unreachable) -> None:
-        if not self.outage:
-            log.warning("broker_unreachable: %s", error)
-        self.outage = str(error)
 
 
 def take_turn(experiment: Experiment) -> float:
