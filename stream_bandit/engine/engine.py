@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from stream_bandit.engine.arms import ArmRecord, Stamp
 from stream_bandit.engine.checks import check_settings
 from stream_bandit.engine.plain import restore_policy, save_policy
 from stream_bandit.engine.slots import Arm, PolicyError, SlotTable
@@ -24,6 +23,7 @@ from stream_bandit.limits import Limits
 from stream_bandit.policies.base import NewPass, Policy, Pull, Read
 from stream_bandit.policies.registry import load_policy
 from stream_bandit.policies.settings import Settings
+from stream_bandit.wire.stamps import ArmRecord, Stamp
 
 # Orders of evicted arms stay open until they settle. Past this many a slot, the policy waits.
 _OPEN_ORDERS_PER_SLOT = 16

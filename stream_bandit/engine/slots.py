@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from stream_bandit.engine.arms import Stamp
 from stream_bandit.engine.interval import interval
 from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.limits import Limits
 from stream_bandit.policies.base import Floats, Indices
 from stream_bandit.policies.settings import Settings
+from stream_bandit.wire.stamps import Stamp
 
 
 class PolicyError(StreamBanditError):

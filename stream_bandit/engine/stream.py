@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from stream_bandit.engine.arms import ArmRecord, Retirements, Stamp
 from stream_bandit.engine.slots import SlotTable
+from stream_bandit.wire.stamps import ArmRecord, Retirements, Stamp
 
 
 @dataclass
@@ -140,7 +140,7 @@ class ArmStream:
             "pass": _rows(self.pass_cursor),
             "arrivals": _rows(self.arrival_cursor),
             "skipped": [] if self.pass_done else sorted(self._skipped),
-            "retirements": self.retirements.save(),
+            "retirements": {"stamps": dict(self.retirements.stamps), "dropped": self.retirements.dropped},
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -148,7 +148,9 @@ class ArmStream:
             setattr(self, name, int(saved[name]))
         self.pass_cursor, self.arrival_cursor = _cursor(saved["pass"]), _cursor(saved["arrivals"])
         self._skipped = set(saved["skipped"])
-        self.retirements.restore(saved["retirements"])
+        retired = saved["retirements"]
+        self.retirements.stamps.update((arm, Stamp(*stamp)) for arm, stamp in retired["stamps"].items())
+        self.retirements.dropped = retired["dropped"]
         self._measure()
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_bandit.engine.arms import ArmRecord, Stamp
 from stream_bandit.engine.engine import Engine, Need, Order
 from stream_bandit.policies.base import Floats
+from stream_bandit.wire.stamps import ArmRecord, Stamp
 
 #: The summed reward of (an arm's place in the stream, a number of pulls).
 Reward = Callable[[int, int], float]

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from stream_bandit.engine.arms import ArmRecord, Stamp
 from stream_bandit.engine.engine import Need
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.links import Links
@@ -13,6 +12,7 @@ from stream_bandit.service.store import damaged
 from stream_bandit.transport.base import Batch, OffsetOutOfRange, Span
 from stream_bandit.wire.arms import parse_arm
 from stream_bandit.wire.base import Rejected
+from stream_bandit.wire.stamps import ArmRecord, Stamp
 
 log = logging.getLogger(__name__)
 

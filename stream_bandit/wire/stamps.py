@@ -1,7 +1,7 @@
-"""An arm's record, and what is remembered of retired ones."""
+"""Which of an arm's records is the newest, and what is remembered of retired arms."""
 
 from collections import OrderedDict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 
 class Stamp(NamedTuple):
@@ -29,24 +29,17 @@ class Retirements:
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._stamps: OrderedDict[str, Stamp] = OrderedDict()
+        self.stamps: OrderedDict[str, Stamp] = OrderedDict()
         self.dropped = 0
 
     def add(self, arm: str, stamp: Stamp) -> None:
         if not self.covers(arm, stamp):
-            self._stamps[arm] = stamp
-            self._stamps.move_to_end(arm)
-        while len(self._stamps) > self._capacity:
-            self._stamps.popitem(last=False)
+            self.stamps[arm] = stamp
+            self.stamps.move_to_end(arm)
+        while len(self.stamps) > self._capacity:
+            self.stamps.popitem(last=False)
             self.dropped += 1
 
     def covers(self, arm: str, stamp: Stamp) -> bool:
-        retired = self._stamps.get(arm)
+        retired = self.stamps.get(arm)
         return retired is not None and not stamp.after(retired)
-
-    def save(self) -> dict[str, Any]:
-        return {"stamps": dict(self._stamps), "dropped": self.dropped}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._stamps = OrderedDict((arm, Stamp(*stamp)) for arm, stamp in saved["stamps"].items())
-        self.dropped = saved["dropped"]
