@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from pydantic_core import to_json
 
-from stream_bandit.catalogue.rows import Arm
+from stream_bandit.catalogue.rows import ListedArm
 from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.transport.base import Transport
 from stream_bandit_producers.outbox import Outbox
@@ -24,7 +24,7 @@ _READ_AHEAD = 256
 _PROGRESS_S = 10.0
 
 
-def arm_records(arms: Iterable[Arm]) -> Iterator[tuple[bytes, bytes]]:
+def arm_records(arms: Iterable[ListedArm]) -> Iterator[tuple[bytes, bytes]]:
     return ((name.encode(), to_json(payload)) for name, payload in arms)
 
 

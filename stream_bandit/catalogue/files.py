@@ -11,8 +11,8 @@ from pydantic_core import to_json
 
 from stream_bandit.catalogue.columns import folded
 from stream_bandit.catalogue.objects import SHAPE, read_objects
-from stream_bandit.catalogue.rows import Arm, Layout, OutOfRange, RowReader
-from stream_bandit.catalogue.tables import Table
+from stream_bandit.catalogue.rows import Layout, ListedArm, OutOfRange, RowReader
+from stream_bandit.catalogue.tables import CsvTable
 from stream_bandit.catalogue.text import BadLine, BadValue, pieces, shown
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
@@ -28,7 +28,7 @@ _ReaderOf = Callable[[dict[str, Any]], RowReader]
 
 def read_file(
     stream: TextIO, name: str, layout: Layout, limits: Limits, *, live: bool = False
-) -> Iterator[Arm]:
+) -> Iterator[ListedArm]:
     """Raises `InputError`, naming the line, on reaching a fault.
 
     A whole file's ids are remembered, to refuse repeats. A `live` stream may never end: nothing of it is
@@ -50,7 +50,7 @@ def _open_rows(text: Iterator[str], name: str, layout: Layout, limits: Limits) -
         reader_for = functools.lru_cache(maxsize=64)(functools.partial(RowReader, layout))
         return read_objects(text, limits), lambda row: reader_for(tuple(row))
     wanted = [*(layout.outcome_columns or [layout.mean_column or "mean"])]
-    table = Table(text, layout.id_column, wanted, limits)
+    table = CsvTable(text, layout.id_column, wanted, limits)
     try:
         reader = RowReader(layout, table.columns, table.separator)
     except BadValue as error:
@@ -92,9 +92,9 @@ def _is_json(first_line: str, name: str) -> bool:
     return named_so or start in ("{", '{"', "{}", "[", "[{", "[]", "[[", '["')
 
 
-def _arms(rows: _Rows, reader_of: _ReaderOf, limits: Limits, live: bool) -> Iterator[Arm]:
+def _arms(rows: _Rows, reader_of: _ReaderOf, limits: Limits, live: bool) -> Iterator[ListedArm]:
     lines: dict[str, int] = {}
-    outside = _Outside()
+    outside = _RowsOutOfRange()
     arm, warned, noted = None, False, False
     for line, row in rows:
         try:
@@ -141,7 +141,7 @@ def _explained(error: ValueError, row: dict[str, Any], limits: Limits) -> str:
     return f"{text}. {SHAPE}" if wraps_arms and text.endswith("--id-column") else text
 
 
-class _Outside:
+class _RowsOutOfRange:
     """The rows whose rewards leave the range."""
 
     def __init__(self) -> None:

@@ -17,7 +17,7 @@ SHAPE = "JSON must be a list of objects or one object a line, each an arm"
 
 def read_objects(pieces: Iterator[str], limits: Limits) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object, with the line on which it starts."""
-    text = _Cursor(pieces, limits)
+    text = _JsonText(pieces, limits)
     while text.peek():
         if not text.take("["):
             yield text.object()
@@ -37,7 +37,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-class _Cursor:
+class _JsonText:
     def __init__(self, pieces: Iterator[str], limits: Limits) -> None:
         self._pieces, self._limits = pieces, limits
         self._decode = json.JSONDecoder(object_pairs_hook=_unique).raw_decode

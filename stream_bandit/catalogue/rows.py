@@ -19,7 +19,7 @@ _FROM_ZERO = (0.0, math.inf)
 _ROUNDING = 0.01
 
 
-class Arm(NamedTuple):
+class ListedArm(NamedTuple):
     id: str
     payload: dict[str, Any]
 
@@ -81,7 +81,7 @@ class RowReader:
             if column in others and column not in used
         }
 
-    def arm(self, row: dict[str, Any]) -> Arm:
+    def arm(self, row: dict[str, Any]) -> ListedArm:
         """`row` becomes the payload."""
         name = row.pop(self.id_column)
         if type(name) is not str:
@@ -90,7 +90,7 @@ class RowReader:
         for column, renamed in self._renamed.items():
             row[renamed] = row.pop(column)
         row.update(pays)
-        return Arm(name, row)
+        return ListedArm(name, row)
 
     def _pays(self, row: dict[str, Any]) -> dict[str, Any]:
         if self._counts:

@@ -8,23 +8,23 @@ from typing import TextIO
 from stream_bandit.catalogue.files import read_file
 from stream_bandit.catalogue.instances import instance_means
 from stream_bandit.catalogue.rewards import describe_mean
-from stream_bandit.catalogue.rows import Arm, Layout
+from stream_bandit.catalogue.rows import Layout, ListedArm
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 
 
-def instance_arms(name: str, layout: Layout) -> Iterator[Arm]:
+def instance_arms(name: str, layout: Layout) -> Iterator[ListedArm]:
     """Best first. The means are stretched over the reward range."""
     low, high = layout.reward_range
     return (
-        Arm(f"arm-{index}", describe_mean(low + float(mean) * (high - low), (low, high), layout.sigma))
+        ListedArm(f"arm-{index}", describe_mean(low + float(mean) * (high - low), (low, high), layout.sigma))
         for index, mean in enumerate(instance_means(name))
     )
 
 
 def file_arms(
     file: str | Path, layout: Layout, limits: Limits, encoding: str = "utf-8", *, live: bool = False
-) -> Iterator[Arm]:
+) -> Iterator[ListedArm]:
     """The arms of a file, or of standard input for `-`, as `read_file` yields them."""
     name = "standard input" if file == "-" else str(file)
     try:

@@ -22,7 +22,7 @@ _CLOSES_A_QUOTE = re.compile(r'[^"]*[^"\s,;|]"')
 _QUOTING = 'Put a value that holds a separator, a quote or a line break in quotes, and write its quotes as ""'
 
 
-class Table:
+class CsvTable:
     """The header is the first line that names the id column, and shows the separator."""
 
     def __init__(self, lines: Iterator[str], id_column: str, others: Sequence[str], limits: Limits) -> None:

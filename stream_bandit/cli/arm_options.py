@@ -12,7 +12,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 
 if TYPE_CHECKING:
-    from stream_bandit.catalogue.rows import Arm
+    from stream_bandit.catalogue.rows import ListedArm
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class ArmSource:
         limits: Limits | None = None,
         *,
         live: bool = False,
-    ) -> "Iterator[Arm]":
+    ) -> "Iterator[ListedArm]":
         """Each (id, payload), in the order given. A fault raises `InputError` when it is reached."""
         from stream_bandit.catalogue.rows import Layout
         from stream_bandit.catalogue.source import file_arms, instance_arms

@@ -3,7 +3,7 @@
 import signal
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,9 +13,6 @@ from stream_bandit.cli.options import json_option, option, seed_option, seed_or_
 from stream_bandit.cli.output import print_json
 from stream_bandit.cli.policy_options import find_policies_here
 from stream_bandit.policies.settings import ALLOCATIONS, Settings
-
-if TYPE_CHECKING:
-    from stream_bandit.cli.demo_stack import Demo
 
 
 @click.command()
@@ -48,8 +45,8 @@ def demo(broker: str, instance: str, rate: float | None, plot: Path, as_json: bo
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
-    from stream_bandit.cli.demo_stack import Demo, open_broker
-    from stream_bandit.cli.demo_view import quiet_logging, summary, watch
+    from stream_bandit.demo.parts import Demo, open_broker
+    from stream_bandit.demo.view import quiet_logging, summary, watch
     from stream_bandit.wire.status import Result
 
     quiet_logging()
@@ -65,12 +62,8 @@ def demo(broker: str, instance: str, rate: float | None, plot: Path, as_json: bo
     else:
         click.echo(summary(run, opened.label))
     if run.curve_pulls[-1]:
-        _save_plot(plot, run)
+        from stream_bandit.lab.plots import save_run
 
-
-def _save_plot(path: Path, run: "Demo") -> None:
-    from stream_bandit.lab.plots import save_run
-
-    with writing(path):
         curve = (run.curve_pulls, run.curve_regrets)
-        save_run(path, run.title, curve, run.pass_starts[1:], run.blind_regret, run.arrivals_end)
+        with writing(plot):
+            save_run(plot, run.title, curve, run.pass_starts[1:], run.blind_regret, run.arrivals_end)

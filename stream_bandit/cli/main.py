@@ -5,8 +5,8 @@ import pkgutil
 
 import click
 
-from stream_bandit.cli.output import printable
 from stream_bandit.errors import InputError, StreamBanditError
+from stream_bandit.terminal import printable
 
 _COMMANDS = {
     "demo": "demo:demo",

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from stream_bandit.cli import values
-from stream_bandit.cli.output import start_logging
 from stream_bandit.limits import Limits
 from stream_bandit.policies.settings import flag
+from stream_bandit.terminal import start_logging
 from stream_bandit.transport.base import Connection
 
 Command = Callable[..., Any]

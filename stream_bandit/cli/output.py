@@ -1,48 +1,10 @@
-"""Results go to standard output and logs to standard error. Users' text never acts on the terminal."""
+"""Results go to standard output."""
 
 import json
-import logging
-import time
 from collections.abc import Mapping
 
 import click
 
 
-def printable(text: object) -> str:
-    """Control characters are shown as escapes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
-
-
 def print_json(record: Mapping[str, object]) -> None:
     click.echo(json.dumps(record, allow_nan=False))
-
-
-class _TextFormatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
-        return f"{self.formatTime(record, '%H:%M:%S')} {level}{printable(record.message)}"
-
-
-class _JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
-            + f".{record.msecs:03.0f}Z",
-            "level": record.levelname.lower(),
-            "logger": record.name,
-            "message": record.getMessage(),
-        }
-        if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
-        return json.dumps(line)
-
-
-def start_logging(log_level: str, log_format: str) -> None:
-    """`log_level` applies to our loggers alone: the Kafka client logs passwords at DEBUG."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(_JsonFormatter() if log_format == "json" else _TextFormatter())
-    logging.basicConfig(
-        level=max(logging.WARNING, getattr(logging, log_level.upper())), handlers=[handler], force=True
-    )
-    for package in ("stream_bandit", "stream_bandit_producers"):
-        logging.getLogger(package).setLevel(log_level.upper())

@@ -19,11 +19,12 @@ from stream_bandit.cli.options import (
     option,
     seed_or_drawn,
 )
-from stream_bandit.cli.output import print_json, printable
+from stream_bandit.cli.output import print_json
 from stream_bandit.cli.policy_options import policy_options
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 from stream_bandit.policies.settings import Settings
+from stream_bandit.terminal import printable
 
 if TYPE_CHECKING:
     from stream_bandit.catalogue.rewards import Distribution

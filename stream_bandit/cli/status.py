@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_bandit.cli import options
-from stream_bandit.cli.output import print_json, printable
+from stream_bandit.cli.output import print_json
 from stream_bandit.errors import StreamBanditError
+from stream_bandit.terminal import printable
 from stream_bandit.transport.base import Connection, TopicMissing
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from stream_bandit.cli.demo_stack import Demo
-from stream_bandit.cli.output import start_logging
+from stream_bandit.demo.parts import Demo
 from stream_bandit.lab.report import amount
+from stream_bandit.terminal import start_logging
 
 _FRAME_S = 0.15
 _LINE_S = 2.0

@@ -14,8 +14,7 @@ import numpy as np
 
 from stream_bandit.broker.local import BrokerUnavailable, LocalBroker
 from stream_bandit.catalogue.instances import instance_means
-from stream_bandit.catalogue.rows import Arm
-from stream_bandit.cli.output import printable
+from stream_bandit.catalogue.rows import ListedArm
 from stream_bandit.engine.checks import check_settings
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
@@ -23,6 +22,7 @@ from stream_bandit.policies.registry import load_policy
 from stream_bandit.policies.settings import Settings
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.host import Host
+from stream_bandit.terminal import printable
 from stream_bandit.transport.base import Connection, Transport
 from stream_bandit.transport.connect import connect
 from stream_bandit.transport.embedded import EmbeddedTransport
@@ -37,7 +37,7 @@ _CURVE_POINTS = 2000
 _BEAT_S = 0.02
 
 
-class Broker(NamedTuple):
+class DemoBroker(NamedTuple):
     kind: str
     label: str
     connect: Callable[[], Transport]
@@ -45,9 +45,9 @@ class Broker(NamedTuple):
 
 
 @contextmanager
-def open_broker(choice: str) -> Iterator[Broker]:
+def open_broker(choice: str) -> Iterator[DemoBroker]:
     embedded = EmbeddedTransport()
-    broker = Broker("embedded", "the embedded transport", lambda: embedded)
+    broker = DemoBroker("embedded", "the embedded transport", lambda: embedded)
     with ExitStack() as stack:
         if choice != "embedded":
             local = LocalBroker(
@@ -57,7 +57,7 @@ def open_broker(choice: str) -> Iterator[Broker]:
             click.echo("starting Apache Kafka", err=True)
             try:
                 connection = Connection(local.start().bootstrap)
-                broker = Broker(
+                broker = DemoBroker(
                     "kafka", f"Apache Kafka at {local.bootstrap}", lambda: connect(connection), local
                 )
             except BrokerUnavailable as error:
@@ -108,7 +108,7 @@ class Demo:
         return float(self.means[int(arm.removeprefix("arm-"))])
 
     @contextmanager
-    def started(self, broker: Broker) -> Iterator[None]:
+    def started(self, broker: DemoBroker) -> Iterator[None]:
         """The parts run until the block ends."""
         self._broker = broker
         with ExitStack() as stack:
@@ -155,7 +155,7 @@ class Demo:
         if late:
             order.remove(0)
             order.insert(self._early + late // 2, 0)
-        arms = (Arm(f"arm-{arm}", {"mean": float(self.means[arm])}) for arm in order)
+        arms = (ListedArm(f"arm-{arm}", {"mean": float(self.means[arm])}) for arm in order)
         for place, record in enumerate(arm_records(arms), 1 - self._early):
             while place > 0 and self._simulator.pulls_served < place / late * self.arrivals_end:
                 yield None
