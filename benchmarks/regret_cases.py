@@ -13,7 +13,7 @@ from stream_bandit.catalogue.rewards import distribution
 from stream_bandit.catalogue.rows import Layout
 from stream_bandit.catalogue.source import file_arms
 from stream_bandit.engine.engine import Engine
-from stream_bandit.lab.driver import Driver
+from stream_bandit.lab.driver import ScoringDriver
 from stream_bandit.limits import Limits
 from stream_bandit.policies.registry import load_policy
 from stream_bandit.policies.settings import Settings
@@ -80,8 +80,8 @@ def run_once(case: Case, means: np.ndarray, seed: int) -> tuple[float, int, int]
         seed=int(rng.integers(2**32)),
     )
     engine = Engine(settings)
-    driver = Driver(engine, stream, lambda arm, count: rng.binomial(count, stream[arm]), [case.pulls])
-    while engine.slots.settled < case.pulls:
+    driver = ScoringDriver(engine, stream, lambda arm, count: rng.binomial(count, stream[arm]), [case.pulls])
+    while engine.view.pulls < case.pulls:
         driver.settle(driver.next_round())
     run = driver.result()
     return float(run.curve[0]), len(run.pass_starts), run.rounds

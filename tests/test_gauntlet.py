@@ -55,7 +55,7 @@ def test_an_option_that_it_cannot_honour_is_refused_by_name(options, named):
 
 def test_a_half_life_too_short_for_the_catalogue_is_warned_of_and_the_passes_still_end():
     world = gauntlet("linear:20", memory=4, half_life=3).run(until=1500)
-    assert "--half-life is too short" in world.engine.warnings[0]
+    assert "--half-life is too short" in world.warnings[0]
     assert world.passes >= 3
 
 

@@ -47,7 +47,7 @@ def demo(broker: str, instance: str, rate: float | None, plot: Path, as_json: bo
 
     from stream_bandit.demo.parts import Demo, open_broker
     from stream_bandit.demo.view import quiet_logging, summary, watch
-    from stream_bandit.wire.status import Result
+    from stream_bandit.wire.status import Summary
 
     quiet_logging()
     find_policies_here()
@@ -57,7 +57,7 @@ def demo(broker: str, instance: str, rate: float | None, plot: Path, as_json: bo
     with open_broker(broker) as opened, run.started(opened), suppress(KeyboardInterrupt):
         watch(run, opened.label)
     if as_json:
-        result = run.status.model_dump(include=set(Result.model_fields))
+        result = run.status.model_dump(include=set(Summary.model_fields))
         print_json(result | {"regret": run.regret, "broker": opened.kind})
     else:
         click.echo(summary(run, opened.label))

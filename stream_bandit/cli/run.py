@@ -88,13 +88,13 @@ def run(
     from stream_bandit.monitor import serve_metrics
     from stream_bandit.service.host import Host
     from stream_bandit.transport.connect import connect
-    from stream_bandit.wire.status import Result
+    from stream_bandit.wire.status import Summary
 
     stop = stop_on_signals()
     with closing(connect(connection)) as transport:
         host = Host(transport, stop)
         with serve_metrics(host.registry, *listen, host.not_ready):
             status = host.run(config)
-            print_status(status, as_json, set(Result.model_fields))
+            print_status(status, as_json, set(Summary.model_fields))
             if linger:
                 stop.wait()

@@ -122,7 +122,7 @@ def list_experiments(as_json: bool, connection: Connection) -> None:
     from stream_bandit.transport.connect import connect
     from stream_bandit.transport.scan import Scanner
     from stream_bandit.transport.status import read_status
-    from stream_bandit.wire.status import Result
+    from stream_bandit.wire.status import Summary
 
     rows = [("NAME", "STATE", "ALGORITHM", "PASS", "PULLS", "CHAMPION")]
     with closing(connect(connection)) as transport:
@@ -134,9 +134,9 @@ def list_experiments(as_json: bool, connection: Connection) -> None:
             if not ran and f"{name}.arms" not in topics:
                 continue
             found = read_status(transport, scanner, f"{name}.status") if ran else None
-            result = found or Result()
+            result = found or Summary()
             if as_json:
-                fields = result.model_dump(mode="json", include=set(Result.model_fields))
+                fields = result.model_dump(mode="json", include=set(Summary.model_fields))
                 print_json(
                     {
                         "name": name,

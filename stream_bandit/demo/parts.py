@@ -143,7 +143,7 @@ class Demo:
         pulls = self._simulator.pulls_served
         if experiment := self._host.experiments.get(_TOPICS.name):
             self.status = experiment.status
-            self.pass_starts += [pulls] * (experiment.run.engine.stream.passes - len(self.pass_starts))
+            self.pass_starts += [pulls] * (experiment.run.view.passes - len(self.pass_starts))
         if final or pulls - self.curve_pulls[-1] >= self.horizon / _CURVE_POINTS:
             self.curve_pulls.append(pulls)
             self.curve_regrets.append(self.regret)

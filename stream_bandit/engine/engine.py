@@ -1,47 +1,46 @@
 """The engine: runs a policy over the slots and the stream. The service and the lab both drive it:
 
-while not engine.finished:
+while not engine.view.finished:
     need = engine.advance()
     if need is Need.NEW_PASS:    engine.begin_pass(the topic's offsets), after reading the tail up to them
-    elif need is Need.RECORDS:   engine.read(records from engine.cursor.next())
+    elif need is Need.RECORDS:   engine.read(records from engine.view.wanted)
     elif need is Need.FRESH_TAIL: engine.sweep(), after reading the tail up to fresh offsets
-    else: send engine.take_round(); then wait for engine.settle(...) or engine.follow(...)
+    else: act on engine.take_progress(); then wait for engine.settle(...) or engine.follow(...)
+
+They read it through `view`. Its other attributes belong to this package.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from enum import Enum
-from typing import Any
 
 import numpy as np
 
 from stream_bandit.engine.checks import check_settings
 from stream_bandit.engine.plain import restore_policy, save_policy
-from stream_bandit.engine.slots import Arm, PolicyError, SlotTable
+from stream_bandit.engine.progress import HeldArm, OpenOrder, Progress
+from stream_bandit.engine.slots import PolicyError, SlotTable
+from stream_bandit.engine.stored import EngineState, checked
 from stream_bandit.engine.stream import ArmStream, Cursor
+from stream_bandit.engine.view import EngineView
+from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 from stream_bandit.policies.base import NewPass, Policy, Pull, Read
 from stream_bandit.policies.registry import load_policy
 from stream_bandit.policies.settings import Settings
 from stream_bandit.wire.stamps import ArmRecord, Stamp
+from stream_bandit.wire.status import Notice
 
 # Orders of evicted arms stay open until they settle. Past this many a slot, the policy waits.
 _OPEN_ORDERS_PER_SLOT = 16
 _PASSES_WITHOUT_A_PULL = 100
+_MISPLANNED = "the first pass was planned for"
 
 
 class Need(Enum):
     NEW_PASS = "new_pass"
     RECORDS = "records"
     FRESH_TAIL = "fresh_tail"
-
-
-@dataclass(slots=True, eq=False)
-class Order:
-    number: int
-    arm: Arm
-    count: int
-    stamp: Stamp  # of the record whose payload it carried
 
 
 class Engine:
@@ -52,10 +51,10 @@ class Engine:
         limits = limits or Limits()
         self.settings = settings
         self.policy_class = policy or load_policy(settings.algorithm)
-        self.warnings = check_settings(self.policy_class, settings, limits)
-        self.slots = SlotTable(settings, limits)
+        check_settings(self.policy_class, settings, limits)
+        self.slots = SlotTable(settings, limits, lambda trial: self._progress.ended.append(trial))
         self.stream = ArmStream(self.slots, limits.max_retirements)
-        self.open: dict[int, Order] = {}
+        self.open: dict[int, OpenOrder] = {}
         self.orders_made = 0
         self.rounds = 0
         self.total_reward = 0.0  # in the user's units
@@ -64,12 +63,14 @@ class Engine:
         self._policy = self.policy_class(settings, self._rng)
         self._low = settings.reward_range[0]
         self._width = settings.reward_range[1] - self._low
-        self._round: list[Order] = []
+        self._progress = Progress()
         self._need: Need | None = Need.NEW_PASS
         self._read_arrivals = False
         self._keep_free = 0
         self._changed = True
         self._idle_passes = 0
+        self._misplanned: list[str] = []
+        self.view = EngineView(self)
 
     @property
     def cursor(self) -> Cursor:
@@ -91,27 +92,38 @@ class Engine:
             self._step()
         return self._need
 
-    def take_round(self) -> list[Order]:
-        """The orders made since the last call."""
-        orders, self._round = self._round, []
-        return orders
+    def take_progress(self) -> Progress:
+        progress, self._progress = self._progress, Progress()
+        return progress
+
+    def notices(self) -> list[Notice]:
+        """What is amiss with today's settings, for today's number of arms."""
+        found = list(self.policy_class.check(self.settings, None) or ())
+        if count := self.stream.arm_count:
+            with suppress(InputError):  # arms that came later do not stop a run
+                found += self.policy_class.check(self.settings, count) or ()
+        return [
+            *(Notice("settings", text) for text in dict.fromkeys(found)),
+            *(Notice("arm_count", text) for text in self._misplanned),
+        ]
 
     def begin_pass(self, spans: Mapping[int, tuple[int, int]]) -> None:
         """Start at each partition's (start, end) offsets. Raises `InputError` if the run cannot work."""
         if not self.orders_made:
             count = self.settings.arm_count or sum(end - start for start, end in spans.values())
-            found = (count and self.policy_class.check(self.settings, count)) or []
-            self.warnings += [warning for warning in found if warning not in self.warnings]
+            if count:
+                self.policy_class.check(self.settings, count)
             self.stream.arm_count = count
         self.stream.begin_pass(spans)
         if not self.stream.arm_count:
             self.stream.arm_count = self.stream.pass_records
         self._need = self._after_pass_read()
 
-    def read(self, records: Sequence[ArmRecord], position: int) -> None:
-        """Every usable record of the cursor's partition from its offset (or earlier) up to `position`."""
-        planned = self.stream.arm_count
-        if self.stream.read(self.cursor, records, position, self._keep_free):
+    def read(self, records: Sequence[ArmRecord], position: int) -> int:
+        """Every usable record from `view.wanted` (or earlier) up to `position`. Returns how far it read."""
+        planned, cursor = self.stream.arm_count, self.cursor
+        partition = cursor.next()[0]
+        if self.stream.read(cursor, records, position, self._keep_free):
             self._need = None if self._read_arrivals else self._after_pass_read()
         found = self.stream.arm_count
         if (
@@ -119,16 +131,15 @@ class Engine:
             and self.policy_class.needs_horizon
             and abs(planned - found) > found / 4 > 0
         ):
-            self.warnings.append(
-                f"the first pass was planned for {planned:,} arms and met {found:,}: see --arm-count"
-            )
+            self._misplanned = [f"{_MISPLANNED} {planned:,} arms and met {found:,}: see --arm-count"]
+        return cursor.positions[partition]
 
     def _after_pass_read(self) -> Need | None:
         return Need.FRESH_TAIL if self.stream.pass_done and self.stream.unmet() else None
 
     def sweep(self) -> None:
         """Evict the arms that have left the topic unseen, their retirement compacted away."""
-        self.slots.evict(self.stream.unmet())
+        self.slots.evict(self.stream.unmet(), "vanished")
         self._need = None
 
     def follow(self, partition: int, records: Sequence[ArmRecord], position: int) -> None:
@@ -136,7 +147,7 @@ class Engine:
         self.stream.follow(partition, records, position)
         self._changed = True
 
-    def settle(self, order: Order, pulls: int, total: float) -> None:
+    def settle(self, order: OpenOrder, pulls: int, total: float) -> None:
         """`pulls` of the order were made, and earned `total` in the user's units. The rest go back."""
         slots = self.slots
         del self.open[order.number]
@@ -151,7 +162,7 @@ class Engine:
             if slots.champion >= 0:
                 self._policy.finish(slots)
 
-    def gone(self, order: Order) -> None:
+    def gone(self, order: OpenOrder) -> None:
         """The order's arm is gone, unless it was published since. The order must still be settled."""
         if order.arm.slot >= 0:
             self.stream.retire(order.arm.id, order.stamp)
@@ -212,46 +223,48 @@ class Engine:
             if asked > 0 and budget >= 1:
                 count = int(min(max(asked, settings.min_order), settings.max_order, budget))
                 budget -= count
-                self._round.append(self._open(self.orders_made, slots.arm(slot), count))
+                self._progress.orders.append(self._open(self.orders_made, slots.arm(slot), count))
                 self.orders_made += 1
         if self.orders_made > first:
             self.rounds += 1
             self._idle_passes = 0
 
-    def _open(self, number: int, arm: Arm, count: int) -> Order:
+    def _open(self, number: int, arm: HeldArm, count: int) -> OpenOrder:
         self.slots.open(arm, count)
-        order = self.open[number] = Order(number, arm, count, arm.stamp)
+        order = self.open[number] = OpenOrder(number, arm, count, arm.stamp)
         return order
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> EngineState:
         """Everything, as JSON values. Orders not yet taken count as open."""
         return {
             "policy": save_policy(self._policy),
-            "random": self._rng.bit_generator.state,
+            "random": dict(self._rng.bit_generator.state),
             "slots": self.slots.save(),
             "stream": self.stream.save(),
             "open": [(order.number, order.arm.slot, order.count) for order in self.open.values()],
-            "need": self._need and self._need.value,
+            "need": self._need.value if self._need else None,
             "read": (self._read_arrivals, self._keep_free),
             "changed": self._changed,
             "orders_made": self.orders_made,
             "rounds": self.rounds,
             "total_reward": self.total_reward,
-            "warnings": list(self.warnings),
+            "warnings": self._misplanned,
         }
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        """On a new engine. The open orders are then in `open`, not in a round."""
+    def restore(self, stored: object) -> None:
+        """On a new engine. The open orders are then in the view, and not in the progress."""
+        saved = checked(EngineState, stored)
         restore_policy(self._policy, saved["policy"])
         self._rng.bit_generator.state = saved["random"]
         self.slots.restore(saved["slots"])
         self.stream.restore(saved["stream"])
-        evicted = Arm("", b"", Stamp(0, 0), -1, 0)
+        evicted = HeldArm("", b"", Stamp(0, 0), -1, 0)
         for number, slot, count in saved["open"]:
             self._open(number, self.slots.arm(slot) if slot >= 0 else evicted, count)
-        self._need = saved["need"] and Need(saved["need"])
+        self._need = Need(saved["need"]) if saved["need"] else None
         self._read_arrivals, self._keep_free = saved["read"]
-        self._changed, self.warnings = saved["changed"], list(saved["warnings"])
+        self._changed = saved["changed"]
+        self._misplanned = [text for text in saved["warnings"] if text.startswith(_MISPLANNED)]
         self.orders_made, self.rounds = saved["orders_made"], saved["rounds"]
         self.total_reward = saved["total_reward"]
         self.finished = self.slots.settled >= self.slots.horizon

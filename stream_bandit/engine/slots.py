@@ -2,13 +2,14 @@
 
 import heapq
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from stream_bandit.engine.interval import interval
+from stream_bandit.engine.progress import EndedTrial, Ending, HeldArm
+from stream_bandit.engine.stored import SlotsState
 from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.limits import Limits
 from stream_bandit.policies.base import Floats, Indices
@@ -20,21 +21,10 @@ class PolicyError(StreamBanditError):
     """A policy asked for what cannot be done."""
 
 
-@dataclass(slots=True, eq=False)
-class Arm:
-    """An arm's stay in a slot. Open orders outlive it, and then find `slot` at -1."""
-
-    id: str
-    payload: bytes
-    stamp: Stamp
-    slot: int
-    met_in_pass: int
-    open_orders: int = 0
-
-
 class SlotTable:
-    def __init__(self, settings: Settings, limits: Limits) -> None:
-        self._sigma = settings.sigma
+    def __init__(self, settings: Settings, limits: Limits, on_end: Callable[[EndedTrial], None]) -> None:
+        self._sigma, self._range = settings.sigma, settings.reward_range
+        self._on_end = on_end
         self._limits = limits
         self._statistics = np.zeros((5, settings.memory))
         # Policies reset `pulls` and `sums`. The `stay_` pair covers an arm's whole stay, for reports.
@@ -42,11 +32,11 @@ class SlotTable:
         # One number is read or written three times faster through a memoryview.
         self._cells: list[Any] = [row.data for row in self._statistics]
         self._columns: dict[str, Floats] = {}
-        self._arms: dict[int, Arm] = {}
+        self._arms: dict[int, HeldArm] = {}
         self._free = list(range(settings.memory))
         self._held: Indices | None = None
         self._payload_bytes = 0
-        self.by_id: dict[str, Arm] = {}
+        self.by_id: dict[str, HeldArm] = {}
         self.champion = -1
         self.champion_changes = 0
         self.peak = 0
@@ -70,7 +60,7 @@ class SlotTable:
     def remaining(self) -> float:
         return self.horizon - self.ordered
 
-    def arm(self, slot: int) -> Arm:
+    def arm(self, slot: int) -> HeldArm:
         try:
             return self._arms[slot]
         except KeyError:
@@ -92,11 +82,14 @@ class SlotTable:
     def fade(self, factor: float) -> None:
         self._statistics[:4] *= factor
 
-    def evict(self, slots: Iterable[int]) -> None:
+    def evict(self, slots: Iterable[int], why: Ending = "evicted") -> None:
         leaving = list({int(slot): self.arm(slot) for slot in slots}.items())
         if not leaving:
             return
+        (low, high), (_, _, stay_pulls, stay_sums, _) = self._range, self._cells
         for slot, arm in leaving:
+            if (pulls := stay_pulls[slot]) or arm.open_orders:
+                self._on_end(EndedTrial(arm.id, pulls, low * pulls + (high - low) * stay_sums[slot], why))
             del self._arms[slot], self.by_id[arm.id]
             heapq.heappush(self._free, slot)
             self._payload_bytes -= len(arm.payload)
@@ -121,7 +114,7 @@ class SlotTable:
     def admit(self, arm_id: str, payload: bytes, stamp: Stamp, pass_number: int) -> None:
         self._hold_bytes(len(payload))
         slot = heapq.heappop(self._free)
-        self._arms[slot] = self.by_id[arm_id] = Arm(arm_id, payload, stamp, slot, pass_number)
+        self._arms[slot] = self.by_id[arm_id] = HeldArm(arm_id, payload, stamp, slot, pass_number)
         for column in self._columns.values():
             column[slot] = 0
         self._held = None
@@ -129,7 +122,7 @@ class SlotTable:
         if self.champion < 0:
             self.champion = slot
 
-    def update(self, arm: Arm, payload: bytes, stamp: Stamp) -> None:
+    def update(self, arm: HeldArm, payload: bytes, stamp: Stamp) -> None:
         self._hold_bytes(len(payload) - len(arm.payload))
         arm.payload, arm.stamp = payload, stamp
 
@@ -141,14 +134,14 @@ class SlotTable:
             )
         self._payload_bytes = total
 
-    def open(self, arm: Arm, count: int) -> None:
+    def open(self, arm: HeldArm, count: int) -> None:
         self.ordered += count
         if arm.slot >= 0:
             self._cells[4][arm.slot] += count
             arm.open_orders += 1
             self.open_orders += 1
 
-    def settle(self, arm: Arm, count: int, made: int, total: float) -> None:
+    def settle(self, arm: HeldArm, count: int, made: int, total: float) -> None:
         """Of `count` ordered pulls, `made` were made. An evicted arm's never reach its slot's next arm."""
         self.ordered -= count - made
         self.settled += made
@@ -163,29 +156,39 @@ class SlotTable:
             arm.open_orders -= 1
             self.open_orders -= 1
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> SlotsState:
         """Open orders are left out: the engine opens them again."""
         held = self.held
-        names = ("pulls", "sums", "stay_pulls", "stay_sums")
+        pulls, sums, stay_pulls, stay_sums = self._statistics[:4, held].tolist()
         return {
             "arms": [
                 (arm.id, arm.payload.decode(), *arm.stamp, arm.slot, arm.met_in_pass)
                 for arm in self._arms.values()
             ],
-            **{name: getattr(self, name)[held].tolist() for name in names},
+            "pulls": pulls,
+            "sums": sums,
+            "stay_pulls": stay_pulls,
+            "stay_sums": stay_sums,
             "columns": {name: column[held].tolist() for name, column in self._columns.items()},
-            **{name: getattr(self, name) for name in ("champion", "champion_changes", "peak", "settled")},
+            "champion": self.champion,
+            "champion_changes": self.champion_changes,
+            "peak": self.peak,
+            "settled": self.settled,
         }
 
-    def restore(self, saved: dict[str, Any]) -> None:
+    def restore(self, saved: SlotsState) -> None:
         for arm_id, payload, partition, offset, timestamp, slot, met_in_pass in saved["arms"]:
-            arm = Arm(arm_id, payload.encode(), Stamp(partition, offset, timestamp), slot, met_in_pass)
+            arm = HeldArm(arm_id, payload.encode(), Stamp(partition, offset, timestamp), slot, met_in_pass)
             self._hold_bytes(len(arm.payload))
             self._arms[slot] = self.by_id[arm_id] = arm
         self._free = [slot for slot in self._free if slot not in self._arms]
         self._held = None
-        for name in ("pulls", "sums", "stay_pulls", "stay_sums"):
-            getattr(self, name)[self.held] = saved[name]
+        self._statistics[:4, self.held] = (
+            saved["pulls"],
+            saved["sums"],
+            saved["stay_pulls"],
+            saved["stay_sums"],
+        )
         for name, values in saved["columns"].items():
             self.column(name)[self.held] = values
         self.champion, self.champion_changes = saved["champion"], saved["champion_changes"]

@@ -8,9 +8,9 @@ tail cannot be kept, so the *arrivals* position trails it and reads them again a
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from stream_bandit.engine.slots import SlotTable
+from stream_bandit.engine.stored import CursorState, StreamState
 from stream_bandit.wire.stamps import ArmRecord, Retirements, Stamp
 
 
@@ -111,7 +111,7 @@ class ArmStream:
         self.retirements.add(arm_id, stamp)
         arm = self._slots.by_id.get(arm_id)
         if arm is not None and not arm.stamp.after(stamp):
-            self._slots.evict([arm.slot])
+            self._slots.evict([arm.slot], "retired")
 
     def unmet(self) -> list[int]:
         """The slots whose arm neither this pass nor the tail has met."""
@@ -134,18 +134,26 @@ class ArmStream:
         self.pass_done = not self.pass_cursor.left()
         self.arrivals = self.arrival_cursor.left()
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> StreamState:
         return {
-            **{name: getattr(self, name) for name in _COUNTS},
+            "passes": self.passes,
+            "pass_records": self.pass_records,
+            "pass_arms": self.pass_arms,
+            "arm_count": self.arm_count,
+            "records_read": self.records_read,
             "pass": _rows(self.pass_cursor),
             "arrivals": _rows(self.arrival_cursor),
             "skipped": [] if self.pass_done else sorted(self._skipped),
             "retirements": {"stamps": dict(self.retirements.stamps), "dropped": self.retirements.dropped},
         }
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        for name in _COUNTS:
-            setattr(self, name, int(saved[name]))
+    def restore(self, saved: StreamState) -> None:
+        self.passes, self.pass_records, self.pass_arms = (
+            saved["passes"],
+            saved["pass_records"],
+            saved["pass_arms"],
+        )
+        self.arm_count, self.records_read = saved["arm_count"], saved["records_read"]
         self.pass_cursor, self.arrival_cursor = _cursor(saved["pass"]), _cursor(saved["arrivals"])
         self._skipped = set(saved["skipped"])
         retired = saved["retirements"]
@@ -154,14 +162,11 @@ class ArmStream:
         self._measure()
 
 
-_COUNTS = ("passes", "pass_records", "pass_arms", "arm_count", "records_read")
+def _rows(cursor: Cursor) -> CursorState:
+    return [(partition, cursor.positions[partition], end) for partition, end in cursor.ends.items()]
 
 
-def _rows(cursor: Cursor) -> list[list[int]]:
-    return [[partition, cursor.positions[partition], end] for partition, end in cursor.ends.items()]
-
-
-def _cursor(rows: list[list[int]]) -> Cursor:
+def _cursor(rows: CursorState) -> Cursor:
     return Cursor(
         {partition: at for partition, at, _ in rows}, {partition: end for partition, _, end in rows}
     )

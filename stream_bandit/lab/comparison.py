@@ -13,7 +13,7 @@ from stream_bandit.engine.checks import check_settings
 from stream_bandit.engine.engine import Engine
 from stream_bandit.errors import InputError
 from stream_bandit.lab.cores import spread
-from stream_bandit.lab.driver import Driver, Run
+from stream_bandit.lab.driver import Run, ScoringDriver
 from stream_bandit.lab.results import Result, summarise
 from stream_bandit.lab.timing import Timing, run_timed
 from stream_bandit.limits import Limits
@@ -109,7 +109,7 @@ class Comparison:
         order = self._arm_order(np.random.default_rng(for_order))
         arms, rng = [self._arms[arm] for arm in order.tolist()], np.random.default_rng(for_rewards)
         settings = replace(settings, seed=int(for_policy.generate_state(1, np.uint64)[0]))
-        driver = Driver(
+        driver = ScoringDriver(
             Engine(settings, self._limits_of(policy), policy),
             self._means[order],
             lambda arm, count: arms[arm].total(rng, count),

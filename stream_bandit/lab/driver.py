@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_bandit.engine.engine import Engine, Need, Order
+from stream_bandit.engine.engine import Engine, Need
+from stream_bandit.engine.progress import OpenOrder
 from stream_bandit.policies.base import Floats
 from stream_bandit.wire.stamps import ArmRecord, Stamp
 
@@ -31,69 +32,77 @@ class Run:
 class Driver:
     """Plays the broker and the reward producer for an engine, new or restored.
 
-    `means` are in stream order. `reward` is called once for every order, in the order they were
-    made, so a test that passes its own sees them all. `marks` are the ascending pull counts at which
-    regret is recorded.
+    `reward` is called once for every order, in the order they were made.
     """
 
-    def __init__(
-        self, engine: Engine, means: Sequence[float] | Floats, reward: Reward, marks: Sequence[int] = ()
-    ) -> None:
-        self.engine = engine
-        self.regret = 0.0
-        self._reward = reward
-        self._gaps: list[float] = (np.max(means) - np.asarray(means, float)).tolist()
-        self._pass_starts: list[int] = []
-        self._marks = [math.inf, *reversed(marks)]
-        self._curve: list[float] = []
+    def __init__(self, engine: Engine, arms: int, reward: Reward) -> None:
+        self.engine, self.view = engine, engine.view
+        self.pass_starts: list[int] = []
+        self._arms, self._reward = arms, reward
 
-    def run(self) -> Run:
+    def play(self) -> None:
         """Settle each round at once, up to the horizon."""
-        engine = self.engine
-        self.settle(list(engine.open.values()))
-        engine.take_round()
-        while not engine.finished:
+        self.settle(list(self.view.open_orders))
+        self.engine.take_progress()
+        while not self.view.finished:
             self.settle(self.next_round())
-        return self.result()
 
-    def next_round(self) -> list[Order]:
+    def next_round(self) -> list[OpenOrder]:
         """Serve the engine's reads until it orders or waits."""
         engine = self.engine
         while (need := engine.advance()) is not None:
             if need is Need.RECORDS:
-                block = engine.cursor.next()[1] // _BLOCK
+                block = self.view.wanted.offset // _BLOCK
                 engine.read(_records(block), (block + 1) * _BLOCK)
             elif need is Need.NEW_PASS:
-                engine.begin_pass({0: (0, len(self._gaps))})
-                self._pass_starts.append(engine.slots.settled)
+                engine.begin_pass({0: (0, self._arms)})
+                self.pass_starts.append(self.view.pulls)
             else:
                 engine.sweep()
-        return engine.take_round()
+        return engine.take_progress().orders
 
-    def settle(self, orders: Sequence[Order]) -> None:
-        engine, gaps, reward = self.engine, self._gaps, self._reward
+    def settle(self, orders: Sequence[OpenOrder]) -> None:
+        for order in orders:
+            self.engine.settle(order, order.count, self._reward(order.stamp.offset, order.count))
+
+
+class ScoringDriver(Driver):
+    """Also knows the true `means`, in stream order, and records the regret at the ascending `marks`."""
+
+    def __init__(
+        self, engine: Engine, means: Sequence[float] | Floats, reward: Reward, marks: Sequence[int] = ()
+    ) -> None:
+        super().__init__(engine, len(means), reward)
+        self.regret = 0.0
+        self._gaps: list[float] = (np.max(means) - np.asarray(means, float)).tolist()
+        self._marks = [math.inf, *reversed(marks)]
+        self._curve: list[float] = []
+
+    def run(self) -> Run:
+        self.play()
+        return self.result()
+
+    def settle(self, orders: Sequence[OpenOrder]) -> None:
+        super().settle(orders)
         pulls, regret = 0, 0.0
         for order in orders:
-            place, count = order.arm.stamp[1], order.count
-            engine.settle(order, count, reward(place, count))
-            pulls += count
-            regret += gaps[place] * count
+            pulls += order.count
+            regret += self._gaps[order.stamp.offset] * order.count
         self.regret += regret
         # A round's orders are served interleaved, so regret rises evenly across it.
-        while pulls and (past := engine.slots.settled - self._marks[-1]) >= 0:
+        while pulls and (past := self.view.pulls - self._marks[-1]) >= 0:
             self._curve.append(self.regret - regret * past / pulls)
             self._marks.pop()
 
     def result(self) -> Run:
-        slots = self.engine.slots
-        champion = slots.arm(slots.champion).stamp.offset if slots.champion >= 0 else -1
+        champion = next((int(leader.arm) for leader in self.view.leaders(1)), -1)
         return Run(
             regret=self.regret,
             champion=champion,
             simple_regret=self._gaps[champion] if champion >= 0 else max(self._gaps),
-            pass_starts=self._pass_starts,
-            rounds=self.engine.rounds,
-            peak_arms_held=slots.peak,
+            pass_starts=self.pass_starts,
+            rounds=self.view.rounds,
+            peak_arms_held=self.view.peak_arms_held,
             curve=np.array(self._curve),
         )
 

@@ -5,7 +5,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from stream_bandit.engine.engine import Order
+from stream_bandit.engine.progress import OpenOrder
 from stream_bandit.lab.driver import Driver
 
 # A consumer's round covers all that settled since its last one. Waking at most this often within one delay
@@ -31,13 +31,13 @@ class Traffic:
         self.now = 0.0
         self._rate, self._delay = rate, delay
         self._views_each = 0.0
-        self._serving: list[tuple[float, int, Order]] = []
-        self._waiting: deque[tuple[float, Order]] = deque()
+        self._serving: list[tuple[float, int, OpenOrder]] = []
+        self._waiting: deque[tuple[float, OpenOrder]] = deque()
 
-    def add(self, order: Order) -> None:
+    def add(self, order: OpenOrder) -> None:
         heapq.heappush(self._serving, (self._views_each + order.count, order.number, order))
 
-    def next_settled(self) -> list[Order]:
+    def next_settled(self) -> list[OpenOrder]:
         """Move on to when the next order settles, and return all that have."""
         waiting = self._waiting
         due = waiting[0][0] if waiting else self._next_served() + self._delay
@@ -69,17 +69,17 @@ def run_timed(driver: Driver, rate: float, delay: float) -> Timing:
 
     A pass ends when its last arm has been read and the orders that were open then have settled.
     """
-    engine, stream = driver.engine, driver.engine.stream
+    view = driver.view
     traffic = Traffic(rate, delay)
     starts: list[float] = []
     ends: list[float] = []
-    last_orders: list[set[Order]] = []  # of each pass that has been read
-    while not engine.finished:
+    last_orders: list[set[OpenOrder]] = []  # of each pass that has been read
+    while not view.finished:
         for order in driver.next_round():
             traffic.add(order)
-        starts += [traffic.now] * (stream.passes - len(starts))
-        while len(last_orders) < stream.passes - (not stream.pass_done):
-            last_orders.append(set(engine.open.values()))
+        starts += [traffic.now] * (view.passes - len(starts))
+        while len(last_orders) < view.passes - (not view.pass_done):
+            last_orders.append(set(view.open_orders))
         settled = traffic.next_settled()
         driver.settle(settled)
         for orders in last_orders[len(ends) :]:
@@ -88,6 +88,6 @@ def run_timed(driver: Driver, rate: float, delay: float) -> Timing:
             ends.append(traffic.now)
     return Timing(
         seconds=traffic.now,
-        learning_share=min(1.0, engine.slots.settled / (rate * traffic.now)),
+        learning_share=min(1.0, view.pulls / (rate * traffic.now)),
         pass_seconds=[end - start for start, end in zip(starts, ends, strict=False)],
     )

@@ -33,7 +33,7 @@ class _Fetched(NamedTuple):
 class ArmSupply:
     def __init__(self, config: RunConfig, state: RunState, links: Links) -> None:
         self._config, self._state, self._links = config, state, links
-        self._engine, self._topic = state.engine, config.topics.arms
+        self._engine, self._view, self._topic = state.engine, state.view, config.topics.arms
         self._fetched: dict[bool, _Fetched] = {}  # by whether it is the pass's
         self._records_seen = -1
         self._first_seen_at = self._changed_at = 0
@@ -62,7 +62,7 @@ class ArmSupply:
         if need is Need.RECORDS:
             self._read()
             return
-        spans = self.catch_up() if self._engine.stream.passes else self.survey()
+        spans = self.catch_up() if self._view.passes else self.survey()
         if need is Need.FRESH_TAIL:
             self._engine.sweep()
             return
@@ -70,45 +70,46 @@ class ArmSupply:
         self._links.pass_scanner.release()
         self._engine.begin_pass(spans)
         self._state.pass_began_at = self._links.now_ms()
-        stream = self._engine.stream
-        log.info("%s: pass %d over %d records", self._config.topics.name, stream.passes, stream.pass_records)
+        log.info(
+            "%s: pass %d over %d records",
+            self._config.topics.name,
+            self._view.passes,
+            self._view.pass_records,
+        )
 
     def survey(self) -> Mapping[int, Span]:
         """Fresh offsets. Reports what has been removed, and moves the tail past it."""
         spans = self._links.transport.spans(self._topic)
-        stream = self._engine.stream
-        if any(spans.get(partition, Span(0, 0)).end < end for partition, end in stream.tail.items()):
+        if any(spans.get(partition, Span(0, 0)).end < end for partition, end in self._view.tail.items()):
             raise damaged(self._config.topics.name, f"the topic {self._topic} was deleted and made anew")
         for partition, (start, _) in spans.items():
             known = self._state.arm_starts.get(partition, 0)
             if start > known:
                 self._state.rejections.removed("arms", partition, known, start)
                 self._state.arm_starts[partition] = start
-            if stream.passes and stream.tail.get(partition, -1) < start:
+            if self._view.passes and self._view.tail.get(partition, -1) < start:
                 self._engine.follow(partition, [], start)
         return spans
 
     def catch_up(self) -> Mapping[int, Span]:
         """Read the tail up to fresh offsets, and return them."""
-        spans, stream = self.survey(), self._engine.stream
+        spans = self.survey()
         for partition, (_, end) in spans.items():
-            while stream.tail[partition] < end:
-                self.take(self._links.scanner.fetch(self._topic, partition, stream.tail[partition]))
+            while self._view.tail[partition] < end:
+                self.take(self._links.scanner.fetch(self._topic, partition, self._view.tail[partition]))
         self._links.scanner.release()
         return spans
 
     def take(self, batch: Batch) -> None:
         """Records of the tail."""
-        start = self._engine.stream.tail.get(batch.partition)
+        start = self._view.tail.get(batch.partition)
         if start is not None and batch.position > start:
             fetched = self._parse(batch, start)
             self._engine.follow(batch.partition, fetched.records, batch.position)
             self._count(fetched, start, batch.position)
 
     def _read(self) -> None:
-        cursor, stream = self._engine.cursor, self._engine.stream
-        in_pass = cursor is stream.pass_cursor
-        partition, offset = cursor.next()
+        partition, offset, in_pass = self._view.wanted
         fetched = self._fetched.get(in_pass)
         if not (fetched and fetched.partition == partition and fetched.start <= offset < fetched.position):
             scanner = self._links.pass_scanner if in_pass else self._links.scanner
@@ -117,11 +118,11 @@ class ArmSupply:
             except OffsetOutOfRange:
                 batch = Batch(self._topic, partition, [], max(offset, self.survey()[partition].start))
             fetched = self._fetched[in_pass] = self._parse(batch, offset)
-        self._engine.read(fetched.records, fetched.position)
+        reached = self._engine.read(fetched.records, fetched.position)
         # Every record is first met by the first pass or by the tail, so it is counted there alone.
-        if in_pass and stream.passes == 1:
-            self._count(fetched, offset, cursor.positions[partition])
-        if not cursor.left():
+        if in_pass and self._view.passes == 1:
+            self._count(fetched, offset, reached)
+        if self._view.pass_done if in_pass else not self._view.arrivals:
             del self._fetched[in_pass]
             (self._links.pass_scanner if in_pass else self._links.scanner).release()
 

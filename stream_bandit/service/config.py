@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from stream_bandit.engine.ledger import Terms
+from stream_bandit.engine.order_ledger import SettlingTerms
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 from stream_bandit.policies.settings import Settings
@@ -32,6 +32,6 @@ class RunConfig:
             )
 
     @property
-    def terms(self) -> Terms:
+    def terms(self) -> SettlingTerms:
         default = self.settings.reward_range[0] if self.default_reward is None else self.default_reward
-        return Terms(round(self.order_timeout_s * 1000), round(self.reward_wait_s * 1000), default)
+        return SettlingTerms(round(self.order_timeout_s * 1000), round(self.reward_wait_s * 1000), default)

@@ -33,7 +33,7 @@ class Experiment:
         """Claims the experiment and restores it. `on_round` is told how long each round took."""
         self.config, self._links, self._on_round, self._check_every_s = config, links, on_round, check_every_s
         self._store, self.run = take_over(config, links)
-        self._engine, self._ledger = self.run.engine, self.run.ledger
+        self._engine, self._view, self._ledger = self.run.engine, self.run.view, self.run.ledger
         self._arms = ArmSupply(config, self.run, links)
         self._orders = Dispatcher(config, self.run, links)
         self._status_writer = StatusWriter(links.transport, config.topics.status, self._store)
@@ -41,7 +41,7 @@ class Experiment:
         self.rewards_end = self._ledger.position
         self.done = False
         # Until then the counters lie below those last scraped, which Prometheus would take for a reset.
-        self.replayed = not self._engine.orders_made or self._engine.finished
+        self.replayed = not self._view.rounds or self._view.finished
         self._replay_to: int | None = None  # no order goes out before the rewards are read up to here
         self._fault: Exception | None = None
         self._check_at = self._chores_at = self._status_at = self._round_at = 0.0
@@ -75,14 +75,14 @@ class Experiment:
         if self._fault:
             raise self._fault
         now = self._links.clock()
-        if now >= self._check_at and not self._engine.finished:
+        if now >= self._check_at and not self._view.finished:
             self._check()
         caught_up = self._replay_to is not None and self._ledger.position >= self._replay_to
         self.replayed |= caught_up
         # The rest after a large snapshot lets more orders settle into the next round, if any are left.
-        rested = now >= self._round_at or not self._engine.open
-        reading = caught_up and rested and self._engine.stream.passes > 0 and self._advance(now)
-        if self._engine.finished:
+        rested = now >= self._round_at or not self._view.open_orders
+        reading = caught_up and rested and self._view.passes > 0 and self._advance(now)
+        if self._view.finished:
             self.stop()
         elif now >= self._chores_at:
             self._chores(now, caught_up)
@@ -96,7 +96,7 @@ class Experiment:
         """Leave a snapshot and a status. A run that never ordered leaves no settings to be bound by."""
         if self._fault:
             raise self._fault
-        self._store.write(self.run.save() if self._engine.orders_made else None)
+        self._store.write(self.run.save() if self._view.rounds else None)
         self._store.trim(now=True)
         self._publish(self._describe().model_copy(update={"running": False}))
         self.done = True
@@ -113,9 +113,9 @@ class Experiment:
             self.run.rejections.removed("rewards", 0, self._ledger.position, start)
             self._ledger.position = start
         self._links.inbox.follow(topics.rewards, 0, self._ledger.position, self)
-        if self._engine.stream.passes:
+        if self._view.passes:
             (self._arms.catch_up if self._replay_to is None else self._arms.survey)()
-            for partition, offset in self._engine.stream.tail.items():
+            for partition, offset in self._view.tail.items():
                 self._links.inbox.follow(topics.arms, partition, offset, self)
         if self._replay_to is None:
             self._replay_to = self.rewards_end
@@ -127,8 +127,9 @@ class Experiment:
             self._arms.serve(need)
             if self._links.clock() - now > _READING_S:
                 return True
-        self._orders.open_round()
-        if self._orders.unsent:
+        progress = self._engine.take_progress()
+        self._orders.open_round(progress.orders)
+        if progress.must_persist or self._orders.unsent:
             self._save()
             self._orders.send_round()
             if self._last_round_at is not None:
@@ -145,10 +146,10 @@ class Experiment:
             self._round_at = self._saved_at + min(_REST_PER_SNAPSHOT * (self._saved_at - began), 60)
 
     def _place(self) -> tuple[int, ...]:
-        return self._ledger.position, *self._engine.stream.tail.values()
+        return self._ledger.position, *self._view.tail.values()
 
     def _chores(self, now: float, caught_up: bool) -> None:
-        if not self._engine.stream.passes and self._arms.fed():
+        if not self._view.passes and self._arms.fed():
             self._arms.serve(Need.NEW_PASS)
             self._check()
         if caught_up and not self._orders.unsent:
@@ -168,19 +169,20 @@ class Experiment:
     def _describe(self) -> Status:
         now = self._links.now_ms()
         state: State = "learning"
-        if self._engine.finished:
+        if self._view.finished:
             state = "finished"
-        elif not self._engine.slots.by_id and self._engine.stream.pass_done:
+        elif not self._view.arms_held and self._view.pass_done:
             state = "waiting_for_arms"
-        elif self._engine.open and now - max(self._ledger.last_progress_at, self.started_at) > _SILENCE_MS:
+        elif (
+            self._view.open_orders and now - max(self._ledger.last_progress_at, self.started_at) > _SILENCE_MS
+        ):
             state = "waiting_for_rewards"
         return describe(self.config, self.run, state, self._store.epoch, now)
 
     def _publish(self, status: Status) -> None:
         self._status_writer.publish(status)
         self.status = status
-        # The figures in a warning move, so it is known by its last words.
-        current = {warning[-20:]: warning for warning in status.warnings}
-        for ending in current.keys() - self._warned:
-            log.warning("%s: %s", self.config.topics.name, current[ending])
-        self._warned = set(current)
+        for code, text in zip(status.warning_codes, status.warnings, strict=True):
+            if code not in self._warned:
+                log.warning("%s: %s", self.config.topics.name, text)
+        self._warned = set(status.warning_codes)

@@ -107,6 +107,6 @@ def take_turn(experiment: Experiment) -> float:
         return 0.0
     except InputError:
         with suppress(StreamBanditError):
-            if not experiment.run.engine.orders_made:
+            if not experiment.run.view.rounds:
                 experiment.stop()  # so that the corrected command needs no reset
         raise

@@ -3,7 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
-from stream_bandit.engine.account import Account
+from stream_bandit.engine.progress import OpenOrder
+from stream_bandit.engine.sent_order import SentOrder
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.links import Links
 from stream_bandit.service.state import RunState
@@ -17,29 +18,29 @@ _UNACKNOWLEDGED_RECORDS = 64
 class Dispatcher:
     def __init__(self, config: RunConfig, state: RunState, links: Links) -> None:
         self._config, self._links = config, links
-        self._engine, self._ledger = state.engine, state.ledger
+        self._ledger = state.ledger
         self._partitions = len(links.transport.spans(config.topics.pulls))
         self._prefix = links.new_prefix()
         self._receipts: deque[Receipt] = deque()
-        self._records = self._engine.rounds
+        self._records = state.view.rounds
         self._quiet_until = 0
         self._last_tick = -1
-        self.unsent: list[Account] = []
+        self.unsent: list[SentOrder] = []
         self.hold_ticks()
 
-    def open_round(self) -> None:
+    def open_round(self, orders: Iterable[OpenOrder]) -> None:
         """Give the engine's new orders their ids. They go out only once a snapshot holds them."""
         now = self._links.now_ms()
-        for account in self.unsent:  # held up by an outage
-            self._ledger.renew(account, now)
-        for index, order in enumerate(self._engine.take_round()):
+        for sent in self.unsent:  # held up by an outage
+            self._ledger.renew(sent, now)
+        for index, order in enumerate(orders):
             self._records += index % ORDERS_PER_RECORD == 0
             order_id = f"{self._prefix}-{order.number}"
             self.unsent.append(self._ledger.open(order_id, order, self._records % self._partitions, now))
 
     def send_round(self) -> None:
-        accounts, self.unsent = self.unsent, []
-        self._send(accounts)
+        unsent, self.unsent = self.unsent, []
+        self._send(unsent)
 
     def send_stalled(self) -> None:
         self._send(self._ledger.stalled(self._links.now_ms()))
@@ -59,17 +60,17 @@ class Dispatcher:
     def tick(self) -> None:
         self._last_tick = self._links.transport.send(self._config.topics.rewards, TICK, partition=0).wait()
 
-    def _send(self, accounts: Iterable[Account]) -> None:
+    def _send(self, sent_orders: Iterable[SentOrder]) -> None:
         # An order keeps its partition, so that a repeat reaches the producer that already knows it.
         rounds: dict[tuple[int, int], list[tuple[str, str, int, bytes]]] = defaultdict(list)
         unserved = {}
-        for account in accounts:
-            arm = account.order.arm
+        for sent in sent_orders:
+            arm = sent.order.arm
             if arm.slot >= 0:
-                order = (account.id, arm.id, account.order.count, arm.payload)
-                rounds[account.partition % self._partitions, account.expires_at].append(order)
-                if account.pulls is not None and (stretch := account.pulls.first_unserved()):
-                    unserved[account.id] = stretch
+                order = (sent.id, arm.id, sent.order.count, arm.payload)
+                rounds[sent.partition % self._partitions, sent.expires_at].append(order)
+                if sent.pulls is not None and (stretch := sent.pulls.first_unserved()):
+                    unserved[sent.id] = stretch
         for (partition, expires_at), orders in rounds.items():
             for value in encode_round(orders, expires_at, unserved):
                 self._reap()

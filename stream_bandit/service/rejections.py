@@ -5,7 +5,7 @@ from collections import Counter
 
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.base import Rejected
-from stream_bandit.wire.status import LATE_SHARE_WARNING
+from stream_bandit.wire.status import LATE_SHARE_WARNING, Notice
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +61,6 @@ class Rejections:
         return recent_late / recent
 
 
-def late_warning(share: float) -> list[str]:
-    if share <= LATE_SHARE_WARNING:
-        return []
-    return [
-        f"{share:.0%} of recent rewards came late (or twice) and were dropped, so clicks may count as none: "
-        "raise --reward-wait"
-    ]
+def late_notices(share: float) -> list[Notice]:
+    text = f"{share:.0%} of recent rewards came late (or twice) and were dropped, so clicks may count as none"
+    return [Notice("late_rewards", f"{text}: raise --reward-wait")] if share > LATE_SHARE_WARNING else []

@@ -47,8 +47,8 @@ def take_over(config: RunConfig, links: Links) -> tuple[StateStore, RunState]:
         log.info(
             "%s: resuming at %d pulls, in pass %d",
             topics.name,
-            run.engine.slots.settled,
-            run.engine.stream.passes,
+            run.view.pulls,
+            run.view.passes,
         )
     store.write(run.save())
     store.trim(now=True)

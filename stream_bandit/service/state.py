@@ -1,17 +1,43 @@
 """All that a snapshot holds: the engine, the ledger and the counts, under the settings they began with."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from pydantic import ValidationError
+
 from stream_bandit.engine.checks import check_restart
 from stream_bandit.engine.engine import Engine
-from stream_bandit.engine.ledger import Ledger
+from stream_bandit.engine.order_ledger import OrderLedger
 from stream_bandit.engine.slots import PolicyError
-from stream_bandit.errors import InputError, start_over
+from stream_bandit.engine.stored import EngineState, LedgerState, Versioned, checked
+from stream_bandit.errors import InputError, StreamBanditError, start_over
 from stream_bandit.policies.settings import Settings
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.rejections import Rejections
 from stream_bandit.service.store import damaged
+from stream_bandit.wire.base import Rejected
+
+# Every snapshot has these.
+_FIRST_SETTINGS = (
+    *("algorithm", "memory", "horizon", "batch_growth", "min_order", "max_order", "allocation", "gap"),
+    *("sigma", "passes", "half_life", "reward_range", "arm_count", "seed"),
+)
+
+
+class RejectedState(Versioned):
+    arms: dict[str, int]
+    rewards: dict[str, int]
+
+
+class StoredRun(Versioned):
+    settings: dict[str, Any]
+    arms_topic: str
+    engine: EngineState
+    ledger: LedgerState
+    rejected: RejectedState
+    arm_starts: list[tuple[int, int]]
+    pass_began_at: int
 
 
 class RunState:
@@ -19,8 +45,9 @@ class RunState:
         """Raises `InputError` if `config` cannot work, or cannot carry on from `saved`."""
         self._config = config
         self.engine = Engine(config.settings, config.limits)
+        self.view = self.engine.view
         self.rejections = Rejections(config.topics)
-        self.ledger = Ledger(
+        self.ledger = OrderLedger(
             self.engine,
             config.terms,
             config.limits,
@@ -31,7 +58,7 @@ class RunState:
         self._settings = config.settings
         if saved is not None:
             try:
-                self._restore(saved)
+                self._restore(_declared(saved, config.topics.state))
             except InputError:
                 raise
             except (LookupError, TypeError, ValueError, AttributeError, OverflowError, PolicyError) as error:
@@ -40,23 +67,23 @@ class RunState:
                 )
                 raise damaged(config.topics.name, cause) from error
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> StoredRun:
+        arms, rewards = (dict(+Counter(self.rejections.counts[role])) for role in ("arms", "rewards"))
         return {
             "settings": vars(self._settings),
             "arms_topic": self._config.topics.arms,
             "engine": self.engine.save(),
             "ledger": self.ledger.save(),
-            "rejected": {
-                role: {reason: count for reason, count in counts.items() if count}
-                for role, counts in self.rejections.counts.items()
-            },
+            "rejected": {"arms": arms, "rewards": rewards},
             "arm_starts": list(self.arm_starts.items()),
             "pass_began_at": self.pass_began_at,
         }
 
-    def _restore(self, saved: dict[str, Any]) -> None:
+    def _restore(self, saved: StoredRun) -> None:
         topics = self._config.topics
-        began = Settings(**{**saved["settings"], "reward_range": tuple(saved["settings"]["reward_range"])})
+        began = checked(
+            Settings, {name: saved["settings"][name] for name in {*_FIRST_SETTINGS, *saved["settings"]}}
+        )
         check_restart(self.engine.policy_class, began, self._settings, topics.name)
         if saved["arms_topic"] != topics.arms:
             raise InputError(
@@ -66,7 +93,16 @@ class RunState:
         self._settings = replace(self._settings, seed=began.seed)
         self.engine.restore(saved["engine"])
         self.ledger.restore(saved["ledger"])
-        for role, counts in saved["rejected"].items():
-            self.rejections.counts[role].update(counts)
+        self.rejections.counts["arms"].update(saved["rejected"]["arms"])
+        self.rejections.counts["rewards"].update(saved["rejected"]["rewards"])
         self.arm_starts = dict(saved["arm_starts"])
-        self.pass_began_at = int(saved["pass_began_at"])
+        self.pass_began_at = saved["pass_began_at"]
+
+
+def _declared(saved: dict[str, Any], topic: str) -> StoredRun:
+    try:
+        return checked(StoredRun, saved)
+    except ValidationError as error:
+        if any(fault["loc"][-1:] == ("version",) for fault in error.errors()):
+            raise StreamBanditError(f"a newer release wrote {topic}: upgrade stream-bandit") from None
+        raise Rejected.of(error) from None

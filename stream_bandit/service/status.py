@@ -1,14 +1,12 @@
 """Describing a run, and publishing that on NAME.status."""
 
-import math
 from typing import Any
 
 from pydantic_core import from_json
 
-from stream_bandit.engine.engine import Engine
-from stream_bandit.engine.interval import interval
+from stream_bandit.engine.view import EngineView
 from stream_bandit.service.config import RunConfig
-from stream_bandit.service.rejections import late_warning
+from stream_bandit.service.rejections import late_notices
 from stream_bandit.service.state import RunState
 from stream_bandit.service.store import StateStore
 from stream_bandit.transport.base import Transport
@@ -21,70 +19,53 @@ TRIM_RECORDS = 64
 
 
 def describe(config: RunConfig, run: RunState, state: State, epoch: int, now_ms: int) -> Status:
-    engine, settings = run.engine, config.settings
-    slots, stream = engine.slots, engine.stream
+    view, settings = run.view, config.settings
     late_share = run.rejections.late_share(run.ledger.counts["rewards"])
-    timed = 0 < stream.progress < 1 and not engine.finished
+    notices = run.engine.notices() + late_notices(late_share)
+    timed = 0 < view.pass_progress < 1 and not view.finished
     return Status(
         epoch=epoch,
         updated_at=now_ms,
         state=state,
-        running=not engine.finished,
+        running=not view.finished,
         algorithm=settings.algorithm,
         memory=settings.memory,
         horizon=settings.horizon,
         arms_topic=config.topics.arms,
         reward_range=None if settings.sigma else settings.reward_range,
-        pulls=slots.settled,
-        passes=stream.passes,
-        rounds=engine.rounds,
-        arms_held=len(slots.by_id),
-        peak_arms_held=slots.peak,
-        total_reward=engine.total_reward,
-        pass_progress=stream.progress,
-        pass_ends_at=run.pass_began_at + int((now_ms - run.pass_began_at) / stream.progress)
+        pulls=view.pulls,
+        passes=view.passes,
+        rounds=view.rounds,
+        arms_held=view.arms_held,
+        peak_arms_held=view.peak_arms_held,
+        total_reward=view.total_reward,
+        pass_progress=view.pass_progress,
+        pass_ends_at=run.pass_began_at + int((now_ms - run.pass_began_at) / view.pass_progress)
         if timed
         else None,
         late_share=late_share,
-        warnings=engine.warnings + late_warning(late_share),
-        **_leaders(engine),
+        warnings=[notice.text for notice in notices],
+        warning_codes=[notice.code for notice in notices],
+        **_leaders(view),
     )
 
 
-def _leaders(engine: Engine) -> dict[str, Any]:
-    slots = engine.slots
-    if slots.champion < 0:
+def _leaders(view: EngineView) -> dict[str, Any]:
+    if not (leaders := view.leaders(1 + _RUNNERS_UP)):
         return {}
-    champion = _standing(engine, slots.champion)
-    room = RECORD_BYTES - len(slots.arm(slots.champion).payload)
-    others = [slot for slot in slots.best(_RUNNERS_UP + 1) if slot != slots.champion][:_RUNNERS_UP]
+    champion, room = leaders[0], RECORD_BYTES
+    fitting = [each for each in leaders if (room := room - len(each.payload)) > 0]
     return {
         "champion": champion.arm,
         "champion_mean": champion.mean,
         "champion_interval": champion.interval,
         "champion_pulls": champion.pulls,
-        "champion_payload": champion.payload,
-        "estimated_regret": None
-        if champion.mean is None
-        else slots.settled * champion.mean - engine.total_reward,
+        "champion_payload": from_json(champion.payload),
+        "estimated_regret": None if champion.mean is None else view.pulls * champion.mean - view.total_reward,
         "runners_up": [
-            _standing(engine, slot) for slot in others if (room := room - len(slots.arm(slot).payload)) > 0
+            RunnerUp(**each._asdict() | {"payload": from_json(each.payload)}) for each in fitting[1:]
         ],
     }
-
-
-def _standing(engine: Engine, slot: int) -> RunnerUp:
-    """An arm's statistics over its whole stay, in the user's units."""
-    arm, (low, high) = engine.slots.arm(slot), engine.settings.reward_range
-    pulls, sums = engine.slots.stay_pulls[[slot]], engine.slots.stay_sums[[slot]]
-    standing = RunnerUp(
-        arm=arm.id, mean=None, interval=None, pulls=math.ceil(pulls[0]), payload=from_json(arm.payload)
-    )
-    if standing.pulls:
-        scaled = (sums / pulls, *interval(pulls, sums, engine.settings.sigma))
-        mean, least, most = (low + (high - low) * float(value[0]) for value in scaled)
-        standing.mean, standing.interval = mean, (least, most)
-    return standing
 
 
 class StatusWriter:

@@ -1,6 +1,7 @@
 """The state topic: claiming it, restoring from it, and writing ahead to it."""
 
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from stream_bandit.errors import StreamBanditError, start_over
@@ -67,7 +68,7 @@ class StateStore:
         except Rejected as rejected:
             raise damaged(self._name, f"the last snapshot in {self._topic} is damaged: {rejected}") from None
 
-    def write(self, state: dict[str, Any] | None) -> bool:
+    def write(self, state: Mapping[str, object] | None) -> bool:
         """Return once the snapshot is acknowledged and known to be the owner's. True if it was large."""
         self._serial += 1
         chunks, last = encode_snapshot(state, self.epoch, self._serial)

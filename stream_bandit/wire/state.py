@@ -28,7 +28,7 @@ class StateRecord(BaseModel, strict=True):
     state: dict[str, Any] | None = None  # None in a manifest, and after `reset`
 
 
-def encode_snapshot(state: Mapping[str, Any] | None, epoch: int, serial: int) -> tuple[list[bytes], bytes]:
+def encode_snapshot(state: Mapping[str, object] | None, epoch: int, serial: int) -> tuple[list[bytes], bytes]:
     """The chunks, if any, and the record that completes the snapshot."""
     head = b'{"v":%d,"epoch":%d,"serial":%d,"kind":' % (FORMAT, epoch, serial)
     body = to_json(state)

@@ -1,6 +1,6 @@
 """NAME.status: the small public record that `status` prints and the gateway follows."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
 
@@ -12,6 +12,13 @@ State = Literal["learning", "waiting_for_arms", "waiting_for_rewards", "broker_u
 LATE_SHARE_WARNING = 0.05
 
 
+class Notice(NamedTuple):
+    """A warning. Its figures may move, so it is known by its code."""
+
+    code: str
+    text: str
+
+
 class RunnerUp(BaseModel):
     arm: str
     mean: float | None
@@ -20,7 +27,7 @@ class RunnerUp(BaseModel):
     payload: dict[str, Any]
 
 
-class Result(BaseModel):
+class Summary(BaseModel):
     """What `run --json` ends with. Rewards are in the user's units."""
 
     algorithm: str | None = None
@@ -35,7 +42,7 @@ class Result(BaseModel):
     estimated_regret: float | None = None
 
 
-class Status(Result):
+class Status(Summary):
     """Readers take the highest epoch, then the latest. After `reset`, all else has its default."""
 
     v: Version = FORMAT
@@ -56,3 +63,4 @@ class Status(Result):
     reward_range: tuple[float, float] | None = (0.0, 1.0)
     late_share: float = 0.0
     warnings: list[str] = []
+    warning_codes: list[str] = []  # one for each warning

@@ -4,7 +4,7 @@ import pytest
 
 from stream_bandit import NewPass, Policy, Pull, Read, Settings
 from stream_bandit.engine.engine import Engine
-from stream_bandit.lab.driver import Driver
+from stream_bandit.lab.driver import ScoringDriver
 
 
 class Sweep(Policy):
@@ -26,18 +26,18 @@ def engine(horizon, memory=2):
 
 
 def test_regret_sums_each_pulls_distance_from_the_best_mean():
-    run = Driver(engine(40), [0.5, 0.9, 0.1, 0.7], lambda arm, count: 0).run()
+    run = ScoringDriver(engine(40), [0.5, 0.9, 0.1, 0.7], lambda arm, count: 0).run()
     assert run.regret == pytest.approx(10 * (0.4 + 0 + 0.8 + 0.2))
     assert (run.champion, run.simple_regret) == (3, pytest.approx(0.2))
     assert (run.rounds, run.peak_arms_held, run.pass_starts) == (2, 2, [0])
 
 
 def test_a_pass_start_is_the_number_of_pulls_before_it():
-    assert Driver(engine(45), [0.5, 0.9, 0.1, 0.7], lambda arm, count: 0).run().pass_starts == [0, 40]
+    assert ScoringDriver(engine(45), [0.5, 0.9, 0.1, 0.7], lambda arm, count: 0).run().pass_starts == [0, 40]
 
 
 def test_the_curve_rises_evenly_across_a_round():
-    run = Driver(engine(40), [0.5, 0.9, 0.1, 0.7], lambda arm, count: 0, marks=[5, 20, 30, 40]).run()
+    run = ScoringDriver(engine(40), [0.5, 0.9, 0.1, 0.7], lambda arm, count: 0, marks=[5, 20, 30, 40]).run()
     assert run.curve.tolist() == pytest.approx([1, 4, 9, 14])
 
 
@@ -45,7 +45,7 @@ def test_the_curve_rises_evenly_across_a_round():
 def test_the_reward_function_sees_every_arm_once_in_stream_order(arms):
     orders = []
     played = engine(10 * arms, memory=7)
-    Driver(played, [0.5] * arms, lambda arm, count: orders.append((arm, count)) or count / 2).run()
+    ScoringDriver(played, [0.5] * arms, lambda arm, count: orders.append((arm, count)) or count / 2).run()
     assert orders == [(arm, 10) for arm in range(arms)]
     assert played.total_reward == 5 * arms
     assert played.stream.arm_count == arms

@@ -10,7 +10,7 @@ import pytest
 
 from stream_bandit import Settings
 from stream_bandit.engine.engine import Engine
-from stream_bandit.lab.driver import Driver
+from stream_bandit.lab.driver import ScoringDriver
 from stream_bandit.policies.registry import ALGORITHMS, load_policy
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.host import Host
@@ -77,7 +77,7 @@ def test_every_order_is_the_same(algorithm, transport, name):
         seed=11,
     )
     in_lab, on_kafka, topics, stop = Tape(), Tape(), Topics(name), threading.Event()
-    run = Driver(Engine(settings), MEANS, in_lab).run()
+    run = ScoringDriver(Engine(settings), MEANS, in_lab).run()
 
     topics.ensure(transport)
     for receipt in [transport.send(topics.arms, b"{}", b"%d" % arm) for arm in range(len(MEANS))]:

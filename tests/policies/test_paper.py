@@ -171,10 +171,10 @@ def test_budgets_stop_growing_where_floats_stop_counting():
 
 @pytest.mark.parametrize("algorithm", ["ucb-lam", "ucb-m"])
 def test_a_horizon_too_short_for_the_first_pass_is_warned_of(algorithm):
-    [warning] = World(algorithm, LINEAR, memory=4, horizon=239).run().engine.warnings
+    [warning] = World(algorithm, LINEAR, memory=4, horizon=239).run().warnings
     assert "first pass will not finish" in warning
     assert "--horizon 240" in warning
-    assert not World(algorithm, LINEAR, memory=4, horizon=240).run().engine.warnings
+    assert not World(algorithm, LINEAR, memory=4, horizon=240).run().warnings
 
 
 def test_elimination_crowns_the_best_survivor_where_most_played_would_never_move():

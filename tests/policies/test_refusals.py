@@ -60,7 +60,7 @@ def test_a_two_pass_run_on_arms_that_fit_needs_no_least_horizon():
     ],
 )
 def test_a_horizon_too_short_to_try_every_arm_is_warned_of(algorithm, options, warning):
-    [found] = World(algorithm, MEANS, **options).run().engine.warnings
+    [found] = World(algorithm, MEANS, **options).run().warnings
     assert warning in found
 
 

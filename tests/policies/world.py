@@ -57,6 +57,10 @@ class World:
         return self.engine.stream.passes
 
     @property
+    def warnings(self):
+        return [notice.text for notice in self.engine.notices()]
+
+    @property
     def held(self):
         return tuple(map(int, self.engine.slots.by_id))
 
@@ -89,7 +93,7 @@ class World:
             between_steps()
         else:
             raise AssertionError("the policy reads for ever")
-        orders = [(int(order.arm.id), order.count) for order in self.engine.take_round()]
+        orders = [(int(order.arm.id), order.count) for order in self.engine.take_progress().orders]
         if orders:
             self.rounds.append(Round(self.passes, self.held, orders))
             assert len(self.held) <= self.settings.memory

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from stream_bandit.engine.engine import Order
+from stream_bandit.engine.progress import OpenOrder
 from stream_bandit.engine.ranges import Ranges
 from stream_bandit.wire.base import Rejected
 
@@ -13,7 +13,7 @@ _Reward = tuple[int, int, float, str | None]
 
 
 @dataclass(slots=True)
-class Allowance:
+class RangeBudget:
     """The ranges that all open orders may still track."""
 
     left: int
@@ -21,9 +21,9 @@ class Allowance:
 
 
 @dataclass(slots=True, eq=False)
-class Account:
+class SentOrder:
     id: str
-    order: Order
+    order: OpenOrder
     partition: int
     began: int  # no report of this order lies before this offset of the rewards topic
     expires_at: int
@@ -34,15 +34,15 @@ class Account:
     rewarded: int = 0
     made: int = 0  # served, rewarded or both
     made_when_checked: int = 0
-    pulls: "Pulls | None" = None  # never built for an order that one total answers
+    pulls: "PullTally | None" = None  # never built for an order that one total answers
 
 
 @dataclass(slots=True)
-class Pulls:
+class PullTally:
     """Per-pull progress. It is never stored: a restart reads the reports again."""
 
-    account: Account
-    allowance: Allowance
+    sent: SentOrder
+    budget: RangeBudget
     ranges: int = 0
     rewarded: Ranges = field(default_factory=Ranges)
     served: Ranges = field(default_factory=Ranges)
@@ -56,19 +56,19 @@ class Pulls:
         if not gaps:
             raise Rejected("duplicate", "its pulls were already served")
         owned = self.owners.get(by)
-        if self.allowance.left <= 0 and not (owned and owned.touches(start, stop)):
-            raise Rejected("too_many_ranges", self.allowance.refusal)
+        if self.budget.left <= 0 and not (owned and owned.touches(start, stop)):
+            raise Rejected("too_many_ranges", self.budget.refusal)
         if owned is None:
             owned = self.owners[by] = Ranges()
             self._charge(_HEAVY)
         for low, high in gaps:
             self._charge(self.served.add(low, high) + owned.add(low, high))
-            self.account.made += high - low - self.rewarded.overlap(low, high)
+            self.sent.made += high - low - self.rewarded.overlap(low, high)
 
     def reward(self, start: int, stop: int, total: float, by: str | None) -> None:
         if self.early or (by is not None and self.served.gaps(start, stop)):
-            if self.allowance.left <= 0:
-                raise Rejected("too_many_ranges", self.allowance.refusal)
+            if self.budget.left <= 0:
+                raise Rejected("too_many_ranges", self.budget.refusal)
             self.early.append((start, stop, total, by))
             self._charge(_HEAVY)
         else:
@@ -88,7 +88,7 @@ class Pulls:
 
     def first_unserved(self) -> tuple[int, int] | None:
         """The first stretch of pulls with neither a `served` nor a reward."""
-        for start, stop in self.served.gaps(0, self.account.order.count):
+        for start, stop in self.served.gaps(0, self.sent.order.count):
             if gaps := self.rewarded.gaps(start, stop):
                 return gaps[0]
         return None
@@ -100,14 +100,14 @@ class Pulls:
             if overlap := self.rewarded.overlap(start, stop):
                 reason = "duplicate" if overlap == stop - start else "overlap"
                 raise Rejected(reason, f"{overlap:,} of its pulls already have a reward")
-            if self.allowance.left <= 0 and not self.rewarded.touches(start, stop):
-                raise Rejected("too_many_ranges", self.allowance.refusal)
+            if self.budget.left <= 0 and not self.rewarded.touches(start, stop):
+                raise Rejected("too_many_ranges", self.budget.refusal)
             self._charge(self.rewarded.add(start, stop))
-        account = self.account
-        account.total += total
-        account.rewarded += stop - start
-        account.made += stop - start - (self.served.overlap(start, stop) if self.owners else 0)
+        sent = self.sent
+        sent.total += total
+        sent.rewarded += stop - start
+        sent.made += stop - start - (self.served.overlap(start, stop) if self.owners else 0)
 
     def _charge(self, ranges: int) -> None:
         self.ranges += ranges
-        self.allowance.left -= ranges
+        self.budget.left -= ranges

@@ -1,0 +1,91 @@
+"""What each part of the engine stores in a snapshot. A released key keeps its name and its meaning.
+
+A part without a `version` is at version 1. A key that is added later must be optional, and a change
+that an earlier release would misread needs a higher version.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
+
+from pydantic import Field, TypeAdapter
+from typing_extensions import TypedDict
+
+_State = TypeVar("_State")
+
+
+class Versioned(TypedDict):
+    version: NotRequired[Annotated[int, Field(le=1)]]
+
+
+class SlotsState(Versioned):
+    #: Id, payload, the partition, offset and timestamp of its record, slot, and the last pass that met it.
+    arms: list[tuple[str, str, int, int, int, int, int]]
+    pulls: list[float]
+    sums: list[float]
+    stay_pulls: list[float]
+    stay_sums: list[float]
+    columns: dict[str, list[float]]
+    champion: int
+    champion_changes: int
+    peak: int
+    settled: int
+
+
+class RetirementsState(Versioned):
+    stamps: dict[str, tuple[int, int, int]]
+    dropped: int
+
+
+#: A cursor's partitions, each with its position and its end.
+CursorState = list[tuple[int, int, int]]
+_Pass = TypedDict("_Pass", {"pass": CursorState})
+
+
+class StreamState(Versioned, _Pass):
+    passes: int
+    pass_records: int
+    pass_arms: int
+    arm_count: int
+    records_read: int
+    arrivals: CursorState
+    skipped: list[str]
+    retirements: RetirementsState
+
+
+class EngineState(Versioned):
+    policy: dict[str, Any]
+    random: dict[str, Any]
+    slots: SlotsState
+    stream: StreamState
+    #: Each open order's number, slot (-1 once its arm has left) and count.
+    open: list[tuple[int, int, int]]
+    need: Literal["new_pass", "records", "fresh_tail"] | None
+    #: Whether the last read was of arrivals, and how many slots it had to leave free.
+    read: tuple[bool, int]
+    changed: bool
+    orders_made: int
+    rounds: int
+    total_reward: float
+    #: Only those about the past, which cannot be worked out again.
+    warnings: list[str]
+
+
+class LedgerState(Versioned):
+    #: Each sent order's id, number, partition and expiry.
+    open: list[tuple[str, int, int, int]]
+    #: For each of them, the offset of the rewards topic before which none of its reports lies.
+    began: list[int]
+    replay_from: int
+    counted_to: int
+    counts: dict[str, int]
+    last_reward_at: int
+
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+def checked(declared: type[_State], saved: object) -> _State:
+    """Raises pydantic's `ValidationError` if a key is missing, of another type, or of a newer version."""
+    state: _State = _adapter(declared).validate_python(saved)
+    return state
