@@ -25,13 +25,13 @@ def reset(topics: "Topics", connection: Connection) -> None:
     If NAME is submitted, `cancel` it first: a worker would start it again with the old settings.
     """
     from stream_bandit.service import startup
-    from stream_bandit.service.links import Links
+    from stream_bandit.service.shared_io import SharedIO
     from stream_bandit.transport.connect import connect
 
     with closing(connect(connection)) as transport:
         if not {topics.arms, topics.state, topics.status} & set(transport.topics()):
             raise StreamBanditError(f"there is no experiment {topics.name}: see `stream-bandit list`")
-        startup.reset(topics, Links(transport))
+        startup.reset(topics, SharedIO(transport))
     click.echo(f"{topics.name} was reset; its arms are kept")
 
 

@@ -65,14 +65,14 @@ def worker(
 def submit(config: "RunConfig", control_topic: str, connection: Connection) -> None:
     """Have the workers run NAME, with the options of `run`."""
     from stream_bandit.service import control
-    from stream_bandit.service.links import Links
+    from stream_bandit.service.shared_io import SharedIO
     from stream_bandit.service.startup import vet
     from stream_bandit.transport.connect import connect
 
     topics = config.topics
     with closing(connect(connection)) as transport:
         control.ensure_control(transport, control_topic, topics.create, topics.replication_factor)
-        vet(config, Links(transport))
+        vet(config, SharedIO(transport))
         control.submit(transport, control_topic, config)
     click.echo(f"submitted {topics.name}")
 

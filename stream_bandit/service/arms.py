@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from stream_bandit.engine.engine import Need
 from stream_bandit.service.config import RunConfig
-from stream_bandit.service.links import Links
+from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.state import RunState
 from stream_bandit.service.store import damaged
 from stream_bandit.transport.base import Batch, OffsetOutOfRange, Span
@@ -31,8 +31,8 @@ class _Fetched(NamedTuple):
 
 
 class ArmSupply:
-    def __init__(self, config: RunConfig, state: RunState, links: Links) -> None:
-        self._config, self._state, self._links = config, state, links
+    def __init__(self, config: RunConfig, state: RunState, io: SharedIO) -> None:
+        self._config, self._state, self._io = config, state, io
         self._engine, self._view, self._topic = state.engine, state.view, config.topics.arms
         self._fetched: dict[bool, _Fetched] = {}  # by whether it is the pass's
         self._records_seen = -1
@@ -40,8 +40,8 @@ class ArmSupply:
 
     def fed(self) -> bool:
         """Whether the first pass may begin. A feed in progress must not cut it short."""
-        records = sum(end - start for start, end in self._links.transport.spans(self._topic).values())
-        settings, now = self._config.settings, self._links.now_ms()
+        records = sum(end - start for start, end in self._io.transport.spans(self._topic).values())
+        settings, now = self._config.settings, self._io.now_ms()
         if records != self._records_seen:
             if self._records_seen < 0 and records < (settings.arm_count or 1):
                 log.info(
@@ -67,9 +67,9 @@ class ArmSupply:
             self._engine.sweep()
             return
         self._fetched.clear()
-        self._links.pass_scanner.release()
+        self._io.pass_scanner.release()
         self._engine.begin_pass(spans)
-        self._state.pass_began_at = self._links.now_ms()
+        self._state.pass_began_at = self._io.now_ms()
         log.info(
             "%s: pass %d over %d records",
             self._config.topics.name,
@@ -79,7 +79,7 @@ class ArmSupply:
 
     def survey(self) -> Mapping[int, Span]:
         """Fresh offsets. Reports what has been removed, and moves the tail past it."""
-        spans = self._links.transport.spans(self._topic)
+        spans = self._io.transport.spans(self._topic)
         if any(spans.get(partition, Span(0, 0)).end < end for partition, end in self._view.tail.items()):
             raise damaged(self._config.topics.name, f"the topic {self._topic} was deleted and made anew")
         for partition, (start, _) in spans.items():
@@ -96,8 +96,8 @@ class ArmSupply:
         spans = self.survey()
         for partition, (_, end) in spans.items():
             while self._view.tail[partition] < end:
-                self.take(self._links.scanner.fetch(self._topic, partition, self._view.tail[partition]))
-        self._links.scanner.release()
+                self.take(self._io.scanner.fetch(self._topic, partition, self._view.tail[partition]))
+        self._io.scanner.release()
         return spans
 
     def take(self, batch: Batch) -> None:
@@ -112,7 +112,7 @@ class ArmSupply:
         partition, offset, in_pass = self._view.wanted
         fetched = self._fetched.get(in_pass)
         if not (fetched and fetched.partition == partition and fetched.start <= offset < fetched.position):
-            scanner = self._links.pass_scanner if in_pass else self._links.scanner
+            scanner = self._io.pass_scanner if in_pass else self._io.scanner
             try:
                 batch = scanner.fetch(self._topic, partition, offset)
             except OffsetOutOfRange:
@@ -124,7 +124,7 @@ class ArmSupply:
             self._count(fetched, offset, reached)
         if self._view.pass_done if in_pass else not self._view.arrivals:
             del self._fetched[in_pass]
-            (self._links.pass_scanner if in_pass else self._links.scanner).release()
+            (self._io.pass_scanner if in_pass else self._io.scanner).release()
 
     def _parse(self, batch: Batch, start: int) -> _Fetched:
         fetched = _Fetched(batch.partition, start, batch.position, [], [])

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from stream_bandit.engine.engine import Need
 from stream_bandit.service.arms import ArmSupply
 from stream_bandit.service.config import RunConfig
-from stream_bandit.service.links import Links
 from stream_bandit.service.orders import Dispatcher
+from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.startup import take_over
 from stream_bandit.service.status import StatusWriter, describe
 from stream_bandit.service.store import damaged
@@ -28,16 +28,16 @@ _REST_PER_SNAPSHOT = 4  # while rewards trickle in, large snapshots take a fifth
 
 class Experiment:
     def __init__(
-        self, config: RunConfig, links: Links, on_round: Callable[[float], None], check_every_s: float = 1.0
+        self, config: RunConfig, io: SharedIO, on_round: Callable[[float], None], check_every_s: float = 1.0
     ) -> None:
         """Claims the experiment and restores it. `on_round` is told how long each round took."""
-        self.config, self._links, self._on_round, self._check_every_s = config, links, on_round, check_every_s
-        self._store, self.run = take_over(config, links)
+        self.config, self._io, self._on_round, self._check_every_s = config, io, on_round, check_every_s
+        self._store, self.run = take_over(config, io)
         self._engine, self._view, self._ledger = self.run.engine, self.run.view, self.run.ledger
-        self._arms = ArmSupply(config, self.run, links)
-        self._orders = Dispatcher(config, self.run, links)
-        self._status_writer = StatusWriter(links.transport, config.topics.status, self._store)
-        self.started_at = links.now_ms()
+        self._arms = ArmSupply(config, self.run, io)
+        self._orders = Dispatcher(config, self.run, io)
+        self._status_writer = StatusWriter(io.transport, config.topics.status, self._store)
+        self.started_at = io.now_ms()
         self.rewards_end = self._ledger.position
         self.done = False
         # Until then the counters lie below those last scraped, which Prometheus would take for a reset.
@@ -46,7 +46,7 @@ class Experiment:
         self._fault: Exception | None = None
         self._check_at = self._chores_at = self._status_at = self._round_at = 0.0
         self._last_round_at: float | None = None
-        self._saved_at, self._saved_place = links.clock(), self._place()
+        self._saved_at, self._saved_place = io.clock(), self._place()
         self._warned: set[str] = set()
         self.status = self._describe()
 
@@ -74,7 +74,7 @@ class Experiment:
         """Returns the seconds until the next turn is due, if no record comes first."""
         if self._fault:
             raise self._fault
-        now = self._links.clock()
+        now = self._io.clock()
         if now >= self._check_at and not self._view.finished:
             self._check()
         caught_up = self._replay_to is not None and self._ledger.position >= self._replay_to
@@ -100,32 +100,32 @@ class Experiment:
         self._store.trim(now=True)
         self._publish(self._describe().model_copy(update={"running": False}))
         self.done = True
-        self._links.inbox.leave(self)
+        self._io.follower.leave(self)
 
     def _check(self) -> None:
         """Notice a successor, an outage, deleted topics, removed records and added partitions."""
         topics = self.config.topics
         self._store.verify()
-        start, self.rewards_end = self._links.transport.spans(topics.rewards)[0]
+        start, self.rewards_end = self._io.transport.spans(topics.rewards)[0]
         if self.rewards_end < self._ledger.position:
             raise damaged(topics.name, f"the topic {topics.rewards} was deleted and made anew")
         if start > self._ledger.position:
             self.run.rejections.removed("rewards", 0, self._ledger.position, start)
             self._ledger.position = start
-        self._links.inbox.follow(topics.rewards, 0, self._ledger.position, self)
+        self._io.follower.follow(topics.rewards, 0, self._ledger.position, self)
         if self._view.passes:
             (self._arms.catch_up if self._replay_to is None else self._arms.survey)()
             for partition, offset in self._view.tail.items():
-                self._links.inbox.follow(topics.arms, partition, offset, self)
+                self._io.follower.follow(topics.arms, partition, offset, self)
         if self._replay_to is None:
             self._replay_to = self.rewards_end
-        self._check_at = self._links.clock() + self._check_every_s
+        self._check_at = self._io.clock() + self._check_every_s
 
     def _advance(self, now: float) -> bool:
         """Run the policy, and send what it orders. True if it is still reading arms."""
         while (need := self._engine.advance()) is not None:
             self._arms.serve(need)
-            if self._links.clock() - now > _READING_S:
+            if self._io.clock() - now > _READING_S:
                 return True
         progress = self._engine.take_progress()
         self._orders.open_round(progress.orders)
@@ -139,9 +139,9 @@ class Experiment:
         return False
 
     def _save(self) -> None:
-        began = self._links.clock()
+        began = self._io.clock()
         large = self._store.write(self.run.save())
-        self._saved_at, self._saved_place = self._links.clock(), self._place()
+        self._saved_at, self._saved_place = self._io.clock(), self._place()
         if large:
             self._round_at = self._saved_at + min(_REST_PER_SNAPSHOT * (self._saved_at - began), 60)
 
@@ -164,10 +164,10 @@ class Experiment:
         if caught_up and now >= self._status_at:
             self._publish(self._describe())
             self._status_at = now + _STATUS_S * self._check_every_s
-        self._chores_at = self._links.clock() + _CHORES_S * self._check_every_s
+        self._chores_at = self._io.clock() + _CHORES_S * self._check_every_s
 
     def _describe(self) -> Status:
-        now = self._links.now_ms()
+        now = self._io.now_ms()
         state: State = "learning"
         if self._view.finished:
             state = "finished"

@@ -10,8 +10,8 @@ from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.monitor import new_registry
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.experiment import Experiment
-from stream_bandit.service.links import Links
 from stream_bandit.service.metrics import ConsumerMetrics
+from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.transport.base import OffsetOutOfRange, Transport, Unreachable
 from stream_bandit.transport.outage import Outage
 from stream_bandit.wire.status import Status
@@ -25,7 +25,7 @@ _STALL_S = 2.0
 
 class Host:
     def __init__(self, transport: Transport, stop: threading.Event, check_every_s: float = 1.0) -> None:
-        self.links = Links(transport)
+        self.io = SharedIO(transport)
         self.experiments: dict[str, Experiment] = {}
         self.outage = Outage()
         self.registry = new_registry()
@@ -43,13 +43,13 @@ class Host:
         def on_round(seconds: float) -> None:
             histogram.observe(seconds)
 
-        experiment = self.experiments[name] = Experiment(config, self.links, on_round, self._check_every_s)
+        experiment = self.experiments[name] = Experiment(config, self.io, on_round, self._check_every_s)
         histogram = self._metrics.round_duration.labels(name)
         return experiment
 
     def remove(self, name: str) -> None:
         if experiment := self.experiments.pop(name, None):
-            self.links.inbox.leave(experiment)
+            self.io.follower.leave(experiment)
             self._metrics.round_duration.remove(name)
 
     def run(self, config: RunConfig) -> Status:
@@ -82,7 +82,7 @@ class Host:
     def _deliver(self, wait_s: float) -> None:
         wait_s = max(0.0, min(wait_s, _LONGEST_WAIT_S))
         with self.noticing_stalls():
-            if not self.links.inbox.poll(wait_s):
+            if not self.io.follower.poll(wait_s):
                 self._stop.wait(wait_s)
 
     @contextmanager

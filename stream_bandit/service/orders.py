@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from stream_bandit.engine.progress import OpenOrder
 from stream_bandit.engine.sent_order import SentOrder
 from stream_bandit.service.config import RunConfig
-from stream_bandit.service.links import Links
+from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.state import RunState
 from stream_bandit.transport.base import Receipt
 from stream_bandit.wire.pulls import ORDERS_PER_RECORD, encode_round
@@ -16,11 +16,11 @@ _UNACKNOWLEDGED_RECORDS = 64
 
 
 class Dispatcher:
-    def __init__(self, config: RunConfig, state: RunState, links: Links) -> None:
-        self._config, self._links = config, links
+    def __init__(self, config: RunConfig, state: RunState, io: SharedIO) -> None:
+        self._config, self._io = config, io
         self._ledger = state.ledger
-        self._partitions = len(links.transport.spans(config.topics.pulls))
-        self._prefix = links.new_prefix()
+        self._partitions = len(io.transport.spans(config.topics.pulls))
+        self._prefix = io.new_prefix()
         self._receipts: deque[Receipt] = deque()
         self._records = state.view.rounds
         self._quiet_until = 0
@@ -30,7 +30,7 @@ class Dispatcher:
 
     def open_round(self, orders: Iterable[OpenOrder]) -> None:
         """Give the engine's new orders their ids. They go out only once a snapshot holds them."""
-        now = self._links.now_ms()
+        now = self._io.now_ms()
         for sent in self.unsent:  # held up by an outage
             self._ledger.renew(sent, now)
         for index, order in enumerate(orders):
@@ -43,14 +43,14 @@ class Dispatcher:
         self._send(unsent)
 
     def send_stalled(self) -> None:
-        self._send(self._ledger.stalled(self._links.now_ms()))
+        self._send(self._ledger.stalled(self._io.now_ms()))
 
     def hold_ticks(self) -> None:
         """After a start or an outage, rewards that were being retried must still count."""
-        self._quiet_until = self._links.now_ms() + self._config.terms.reward_wait_ms
+        self._quiet_until = self._io.now_ms() + self._config.terms.reward_wait_ms
 
     def tick_due(self) -> bool:
-        now = self._links.now_ms()
+        now = self._io.now_ms()
         return (
             now >= self._quiet_until
             and self._ledger.position > self._last_tick
@@ -58,7 +58,7 @@ class Dispatcher:
         )
 
     def tick(self) -> None:
-        self._last_tick = self._links.transport.send(self._config.topics.rewards, TICK, partition=0).wait()
+        self._last_tick = self._io.transport.send(self._config.topics.rewards, TICK, partition=0).wait()
 
     def _send(self, sent_orders: Iterable[SentOrder]) -> None:
         # An order keeps its partition, so that a repeat reaches the producer that already knows it.
@@ -75,7 +75,7 @@ class Dispatcher:
             for value in encode_round(orders, expires_at, unserved):
                 self._reap()
                 self._receipts.append(
-                    self._links.transport.send(self._config.topics.pulls, value, partition=partition)
+                    self._io.transport.send(self._config.topics.pulls, value, partition=partition)
                 )
         if not rounds:
             self._reap()

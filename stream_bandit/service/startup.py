@@ -3,7 +3,7 @@
 import logging
 
 from stream_bandit.service.config import RunConfig
-from stream_bandit.service.links import Links
+from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.state import RunState
 from stream_bandit.service.status import StatusWriter
 from stream_bandit.service.store import StateStore, damaged
@@ -14,27 +14,27 @@ from stream_bandit.wire.status import Status
 log = logging.getLogger(__name__)
 
 
-def vet(config: RunConfig, links: Links) -> None:
+def vet(config: RunConfig, io: SharedIO) -> None:
     """Refuse what could not run, without disturbing a consumer that is running."""
-    topics, transport = config.topics, links.transport
+    topics, transport = config.topics, io.transport
     topics.ensure(transport)
-    saved = StateStore(transport, links.scanner, topics).load(config.limits)
+    saved = StateStore(transport, io.scanner, topics).load(config.limits)
     RunState(config, saved)
     if saved is None:
-        status = read_status(transport, links.scanner, topics.status)
+        status = read_status(transport, io.scanner, topics.status)
         if status and status.pulls and not transport.spans(topics.state)[0].end:
             raise damaged(topics.name, f"the topic {topics.state} was deleted after {status.pulls:,} pulls")
 
 
-def take_over(config: RunConfig, links: Links) -> tuple[StateStore, RunState]:
-    vet(config, links)
+def take_over(config: RunConfig, io: SharedIO) -> tuple[StateStore, RunState]:
+    vet(config, io)
     topics = config.topics
-    store = StateStore(links.transport, links.scanner, topics)
+    store = StateStore(io.transport, io.scanner, topics)
     store.claim()
     saved = store.load(config.limits)
     run = RunState(config, saved)
     if saved is None:
-        run.ledger.position = links.transport.spans(topics.rewards)[0].end
+        run.ledger.position = io.transport.spans(topics.rewards)[0].end
         settings = config.settings
         log.info(
             "%s: starting %s with M = %d, seed %d",
@@ -55,13 +55,13 @@ def take_over(config: RunConfig, links: Links) -> tuple[StateStore, RunState]:
     return store, run
 
 
-def reset(topics: Topics, links: Links) -> None:
+def reset(topics: Topics, io: SharedIO) -> None:
     """Forget the run and keep the arms. It reads no snapshot, so it also clears a damaged one."""
-    topics.ensure(links.transport, ("state", "status"))
-    store = StateStore(links.transport, links.scanner, topics)
+    topics.ensure(io.transport, ("state", "status"))
+    store = StateStore(io.transport, io.scanner, topics)
     store.claim()
     store.write(None)
     store.trim(now=True)
-    StatusWriter(links.transport, topics.status, store).publish(
-        Status(epoch=store.epoch, updated_at=links.now_ms())
+    StatusWriter(io.transport, topics.status, store).publish(
+        Status(epoch=store.epoch, updated_at=io.now_ms())
     )

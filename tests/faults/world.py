@@ -16,7 +16,7 @@ from stream_bandit.policies.settings import Settings
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.experiment import Experiment
 from stream_bandit.service.host import take_turn
-from stream_bandit.service.links import Links
+from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.store import Fenced
 from stream_bandit.transport.base import TopicSpec, Unreachable
 from stream_bandit.transport.embedded import EmbeddedTransport
@@ -66,15 +66,15 @@ class Faulty:
 class Consumer:
     def __init__(self, world):
         self.world, self.experiment, self.paused = world, None, False
-        self.links = Links(Faulty(world), lambda: world.now, lambda: f"{world.random.getrandbits(48):x}")
+        self.io = SharedIO(Faulty(world), lambda: world.now, lambda: f"{world.random.getrandbits(48):x}")
 
     def step(self):
         world = self.world
         self.paused = True
         try:
             if self.experiment is None:
-                self.experiment = Experiment(world.config, self.links, lambda seconds: None)
-            self.links.inbox.poll(0)
+                self.experiment = Experiment(world.config, self.io, lambda seconds: None)
+            self.io.follower.poll(0)
             take_turn(self.experiment)
             assert len(self.experiment.run.engine.slots.by_id) <= world.config.settings.memory
             if self.experiment.done:

@@ -8,7 +8,7 @@ from stream_bandit.policies.settings import Settings
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.experiment import Experiment
 from stream_bandit.service.host import take_turn
-from stream_bandit.service.links import Links
+from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.transport.embedded import EmbeddedTransport
 from stream_bandit.transport.scan import Scanner
 from stream_bandit.transport.status import read_status
@@ -36,8 +36,8 @@ class Stage:
     ):
         settings = Settings(algorithm=algorithm, memory=memory, **more)
         config = RunConfig(self.topics, settings, timeout_s, wait_s, default, limits or Limits())
-        self.links = Links(self.log, lambda: self.now, lambda: f"start{next(self.starts)}")
-        self.consumer = Experiment(config, self.links, lambda seconds: None)
+        self.io = SharedIO(self.log, lambda: self.now, lambda: f"start{next(self.starts)}")
+        self.consumer = Experiment(config, self.io, lambda seconds: None)
         self.engine, self.rejected = self.consumer.run.engine, self.consumer.run.rejections.counts
         return self.consumer
 
@@ -46,7 +46,7 @@ class Stage:
         end = self.now + seconds
         while self.now < end and not self.consumer.done:
             self.now += step_s
-            self.links.inbox.poll(0)
+            self.io.follower.poll(0)
             take_turn(self.consumer)
         batches = self._pulls.poll(0)
         orders = [

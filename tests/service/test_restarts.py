@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry
 
 from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.service.host import take_turn
-from stream_bandit.service.links import Links
 from stream_bandit.service.metrics import ConsumerMetrics
+from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.startup import reset
 from stream_bandit.service.store import Fenced
 from tests.service.stage import Stage
@@ -62,10 +62,10 @@ def test_a_finished_run_reports_its_result_and_pulls_nothing_unless_its_horizon_
     ],
 )
 def test_a_changed_setting_is_refused_without_stopping_the_healthy_consumer(running, change, named):
-    healthy = running.consumer, running.links
+    healthy = running.consumer, running.io
     with pytest.raises(InputError, match=f"started with {named} .* `stream-bandit reset x`"):
         running.start(**{"horizon": 5000, **change})
-    running.consumer, running.links = healthy
+    running.consumer, running.io = healthy
     running.play()
     assert running.status().state == "finished"
 
@@ -80,11 +80,11 @@ def test_a_run_refused_before_its_first_pull_needs_no_reset(stage):
 
 
 def test_a_replaced_consumer_stops_and_changes_nothing(running):
-    stale = running.consumer, running.links
+    stale = running.consumer, running.io
     running.start(horizon=5000)
     running.play()
     result, orders = running.status(), running.size(running.topics.pulls)
-    running.consumer, running.links = stale
+    running.consumer, running.io = stale
     for act in (lambda: running.wait(1), running.consumer.stop):
         with pytest.raises(Fenced, match="another consumer has taken over x"):
             act()
@@ -93,7 +93,7 @@ def test_a_replaced_consumer_stops_and_changes_nothing(running):
 
 
 def test_reset_stops_the_consumer_and_keeps_the_arms(running):
-    reset(running.topics, Links(running.log))
+    reset(running.topics, SharedIO(running.log))
     with pytest.raises(Fenced):
         take_turn(running.consumer) and running.play()
     assert (running.status().algorithm, running.status().pulls) == (None, 0)
@@ -132,7 +132,7 @@ def test_a_topic_deleted_during_a_run_is_reported_by_name(running, role):
     with pytest.raises(StreamBanditError, match=f"x.{role} does not exist, or was deleted"):
         for _ in range(3):
             running.now += 1
-            running.links.inbox.poll(0)
+            running.io.follower.poll(0)
             take_turn(running.consumer)
 
 
@@ -143,7 +143,7 @@ def test_a_topic_deleted_between_runs_is_reported_by_name_until_a_reset(running,
         with pytest.raises(StreamBanditError, match=f"x.{role} was deleted.*stream-bandit reset x"):
             running.start(horizon=5000)
             running.wait(2)
-    reset(running.topics, Links(running.log))
+    reset(running.topics, SharedIO(running.log))
     running.feed(**MEANS)
     running.start(horizon=50)
     running.play()

@@ -26,7 +26,7 @@ class Pool(EmbeddedTransport):
         monkeypatch.setattr(host, "_LONGEST_WAIT_S", 0)
         control.ensure_control(self, "control", True, None)
         self.worker = worker.Worker(self, self, "control", most)
-        self.worker.host.links.clock = clock.monotonic
+        self.worker.host.io.clock = clock.monotonic
         self.script = []
 
     def spans(self, topic):

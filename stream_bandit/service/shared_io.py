@@ -4,12 +4,12 @@ import secrets
 import time
 from collections.abc import Callable
 
-from stream_bandit.service.inbox import Inbox
 from stream_bandit.transport.base import Transport
+from stream_bandit.transport.follow import Follower
 from stream_bandit.transport.scan import Scanner
 
 
-class Links:
+class SharedIO:
     def __init__(
         self,
         transport: Transport,
@@ -19,7 +19,7 @@ class Links:
         self.transport = transport
         self.clock = clock
         self.new_prefix = new_prefix
-        self.inbox = Inbox(transport)
+        self.follower = Follower(transport)
         # The pass has a scanner to itself: any other read would throw away what it fetched ahead.
         self.pass_scanner = Scanner(transport)
         self.scanner = Scanner(transport)
