@@ -1,8 +1,23 @@
-"""One experiment's consumer. `take` gives it records, and `turn` does whatever has become due."""
+"""One experiment's consumer. `take` gives it records, and `turn` does whatever has become due.
+
+It is made by claiming the experiment and restoring its last snapshot. From then on it is in one phase:
+
+    LOCATING   -- the topics' ends are found -->    REPLAYING
+    REPLAYING  -- rewards are read to that end -->  LEADING
+    LEADING    -- the horizon is reached -->        STOPPED, as is any of the three by `stop`
+
+An outage leads from REPLAYING or LEADING back to LOCATING. A record that raises leads to FAULTED.
+
+1. It orders, ticks and publishes its status only while LEADING. Until then its totals may be behind.
+2. An order goes out only once a snapshot that holds it is acknowledged, and known to be the owner's.
+3. A fault in `take` is raised by the next `turn` or `stop`, so other experiments still get their records.
+4. Nothing leaves STOPPED or FAULTED. To go on, make a new one.
+"""
 
 import logging
 import math
 from collections.abc import Callable
+from enum import Enum
 
 from stream_bandit.engine.engine import Need
 from stream_bandit.service.arms import ArmSupply
@@ -26,11 +41,14 @@ _SILENCE_MS = 5000
 _REST_PER_SNAPSHOT = 4  # while rewards trickle in, large snapshots take a fifth of the time
 
 
+Phase = Enum("Phase", "LOCATING REPLAYING LEADING STOPPED FAULTED")
+
+
 class Experiment:
     def __init__(
         self, config: RunConfig, io: SharedIO, on_round: Callable[[float], None], check_every_s: float = 1.0
     ) -> None:
-        """Claims the experiment and restores it. `on_round` is told how long each round took."""
+        """`on_round` is told how long each round took."""
         self.config, self._io, self._on_round, self._check_every_s = config, io, on_round, check_every_s
         self._store, self.run = take_over(config, io)
         self._engine, self._view, self._ledger = self.run.engine, self.run.view, self.run.ledger
@@ -39,10 +57,10 @@ class Experiment:
         self._status_writer = StatusWriter(io.transport, config.topics.status, self._store)
         self.started_at = io.now_ms()
         self.rewards_end = self._ledger.position
-        self.done = False
+        self.phase = Phase.LOCATING
         # Until then the counters lie below those last scraped, which Prometheus would take for a reset.
         self.replayed = not self._view.rounds or self._view.finished
-        self._replay_to: int | None = None  # no order goes out before the rewards are read up to here
+        self._replay_to = 0
         self._fault: Exception | None = None
         self._check_at = self._chores_at = self._status_at = self._round_at = 0.0
         self._last_round_at: float | None = None
@@ -50,11 +68,15 @@ class Experiment:
         self._warned: set[str] = set()
         self.status = self._describe()
 
+    @property
+    def done(self) -> bool:
+        return self.phase is Phase.STOPPED
+
     def take(self, batch: Batch) -> None:
         try:
             (self._take_rewards if batch.topic == self.config.topics.rewards else self._arms.take)(batch)
-        except Exception as fault:  # raised in our own turn, so that other experiments get their records
-            self._fault = fault
+        except Exception as fault:
+            self.phase, self._fault = Phase.FAULTED, fault
 
     def _take_rewards(self, batch: Batch) -> None:
         take, start = self._ledger.take, self._ledger.position
@@ -68,7 +90,8 @@ class Experiment:
 
     def after_outage(self) -> None:
         self._orders.hold_ticks()
-        self._replay_to, self._check_at = None, 0.0
+        if self.phase in (Phase.REPLAYING, Phase.LEADING):
+            self.phase, self._check_at = Phase.LOCATING, 0.0
 
     def turn(self) -> float:
         """Returns the seconds until the next turn is due, if no record comes first."""
@@ -77,20 +100,17 @@ class Experiment:
         now = self._io.clock()
         if now >= self._check_at and not self._view.finished:
             self._check()
-        caught_up = self._replay_to is not None and self._ledger.position >= self._replay_to
-        self.replayed |= caught_up
+        if self.phase is Phase.REPLAYING and self._ledger.position >= self._replay_to:
+            self.phase, self.replayed = Phase.LEADING, True
         # The rest after a large snapshot lets more orders settle into the next round, if any are left.
         rested = now >= self._round_at or not self._view.open_orders
-        reading = caught_up and rested and self._view.passes > 0 and self._advance(now)
+        reading = self.phase is Phase.LEADING and rested and self._view.passes > 0 and self._advance(now)
         if self._view.finished:
             self.stop()
         elif now >= self._chores_at:
-            self._chores(now, caught_up)
-        return (
-            0.0
-            if reading
-            else min(at for at in (self._chores_at, self._round_at, math.inf) if at > now) - now
-        )
+            self._chores(now)
+        due_at = min(at for at in (self._chores_at, self._round_at, math.inf) if at > now)
+        return 0.0 if reading else due_at - now
 
     def stop(self) -> None:
         """Leave a snapshot and a status. A run that never ordered leaves no settings to be bound by."""
@@ -99,7 +119,7 @@ class Experiment:
         self._store.write(self.run.save() if self._view.rounds else None)
         self._store.trim(now=True)
         self._publish(self._describe().model_copy(update={"running": False}))
-        self.done = True
+        self.phase = Phase.STOPPED
         self._io.follower.leave(self)
 
     def _check(self) -> None:
@@ -114,11 +134,11 @@ class Experiment:
             self._ledger.position = start
         self._io.follower.follow(topics.rewards, 0, self._ledger.position, self)
         if self._view.passes:
-            (self._arms.catch_up if self._replay_to is None else self._arms.survey)()
+            (self._arms.catch_up if self.phase is Phase.LOCATING else self._arms.survey)()
             for partition, offset in self._view.tail.items():
                 self._io.follower.follow(topics.arms, partition, offset, self)
-        if self._replay_to is None:
-            self._replay_to = self.rewards_end
+        if self.phase is Phase.LOCATING:
+            self.phase, self._replay_to = Phase.REPLAYING, self.rewards_end
         self._check_at = self._io.clock() + self._check_every_s
 
     def _advance(self, now: float) -> bool:
@@ -148,11 +168,11 @@ class Experiment:
     def _place(self) -> tuple[int, ...]:
         return self._ledger.position, *self._view.tail.values()
 
-    def _chores(self, now: float, caught_up: bool) -> None:
+    def _chores(self, now: float) -> None:
         if not self._view.passes and self._arms.fed():
             self._arms.serve(Need.NEW_PASS)
             self._check()
-        if caught_up and not self._orders.unsent:
+        if self.phase is Phase.LEADING and not self._orders.unsent:
             self._orders.send_stalled()
             if self._orders.tick_due():
                 self._store.verify()
@@ -160,22 +180,20 @@ class Experiment:
             if now >= max(self._saved_at + _SAVE_S, self._round_at) and self._place() != self._saved_place:
                 self._save()
                 self._store.trim()
-        # While rewards are read again, the totals are behind what was last published.
-        if caught_up and now >= self._status_at:
+        if self.phase is Phase.LEADING and now >= self._status_at:
             self._publish(self._describe())
             self._status_at = now + _STATUS_S * self._check_every_s
         self._chores_at = self._io.clock() + _CHORES_S * self._check_every_s
 
     def _describe(self) -> Status:
         now = self._io.now_ms()
+        silent_ms = now - max(self._ledger.last_progress_at, self.started_at)
         state: State = "learning"
         if self._view.finished:
             state = "finished"
         elif not self._view.arms_held and self._view.pass_done:
             state = "waiting_for_arms"
-        elif (
-            self._view.open_orders and now - max(self._ledger.last_progress_at, self.started_at) > _SILENCE_MS
-        ):
+        elif self._view.open_orders and silent_ms > _SILENCE_MS:
             state = "waiting_for_rewards"
         return describe(self.config, self.run, state, self._store.epoch, now)
 
