@@ -1,4 +1,4 @@
-"""Each figure beside its baseline from the same run, on a real broker. docs/performance.md has the method.
+"""Each figure beside its baseline from the same run, on a real broker. See docs/measurements/performance.md.
 
 Without a NAME it runs them all. It needs Linux, for the memory of processes, and an otherwise idle machine.
 """

@@ -1,4 +1,4 @@
-"""Regret of `gauntlet` beside the baselines, as the Markdown tables of docs/gauntlet.md.
+"""Regret of `gauntlet` beside the baselines, as the Markdown tables of docs/measurements/regret.md.
 
 python benchmarks/regret.py --data FOLDER [--results FILE] [PART ...]
 """

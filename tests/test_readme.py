@@ -17,7 +17,7 @@ def test_the_readmes_commands_work(cli, name):
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda page: page.name
 )
 def test_every_link_between_pages_leads_somewhere(page):
     for path, _, anchor in (

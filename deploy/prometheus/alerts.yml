@@ -1,4 +1,4 @@
-# docs/operations.md gives each alert's causes and remedy. tests/deploy/alerts_test.yml tests them.
+# docs/monitoring.md gives each alert's causes and remedy. tests/deploy/alerts_test.yml tests them.
 groups:
   - name: stream-bandit
     rules:

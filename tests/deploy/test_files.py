@@ -152,7 +152,7 @@ def test_each_alert_is_quiet_just_before_it_is_due_and_then_fires():
     promtool("test", "rules", cases)
     checks = [c for test in yaml.safe_load(cases.read_text())["tests"] for c in test["alert_rule_test"]]
     [group] = yaml.safe_load((PROMETHEUS / "alerts.yml").read_text())["groups"]
-    manual = (ROOT / "docs" / "operations.md").read_text()
+    manual = (ROOT / "docs" / "monitoring.md").read_text()
     for alert in (rule["alert"] for rule in group["rules"]):
         assert {"exp_alerts" in check for check in checks if check["alertname"] == alert} == {False, True}
         assert f"`{alert}`" in manual

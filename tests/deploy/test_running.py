@@ -134,6 +134,6 @@ def test_every_part_passes_promtools_lint_and_exports_what_the_manual_lists(stac
         )
         assert (lint.returncode, lint.stdout + lint.stderr) == (0, b"")
         exported |= set(re.findall(r"(?m)^# TYPE stream_bandit_(\w+)", text))
-    section = (ROOT / "docs" / "operations.md").read_text().partition("## Metrics")[2].partition("\n## ")[0]
+    section = (ROOT / "docs" / "monitoring.md").read_text().partition("## Metrics")[2].partition("\n## ")[0]
     first_cells = "".join(re.findall(r"(?m)^\|([^|]*)", section))
     assert set(re.findall(r"`(\w+)", first_cells)) == exported
