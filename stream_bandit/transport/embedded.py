@@ -25,7 +25,7 @@ _BATCH_RECORDS = 2000
 _KAFKA_DEFAULTS = {"cleanup.policy": "delete", "retention.ms": "604800000", "max.message.bytes": "1048588"}
 
 
-class _Record(NamedTuple):
+class _StoredRecord(NamedTuple):
     offset: int
     timestamp: int
     key: bytes | None
@@ -36,7 +36,7 @@ class _Record(NamedTuple):
         return len(self.key or b"") + len(self.value or b"") + _RECORD_OVERHEAD_BYTES
 
 
-class _Receipt(NamedTuple):
+class _Appended(NamedTuple):
     offset: int
 
     def wait(self) -> int:
@@ -48,7 +48,7 @@ class _Receipt(NamedTuple):
 
 @dataclass
 class _Partition:
-    records: list[_Record] = field(default_factory=list)
+    records: list[_StoredRecord] = field(default_factory=list)
     start: int = 0
     end: int = 0
     size: int = 0
@@ -65,7 +65,7 @@ class _Partition:
 
 @dataclass
 class _Group:
-    members: list["_Member"] = field(default_factory=list)
+    members: list["_EmbeddedMember"] = field(default_factory=list)
     commits: dict[int, int] = field(default_factory=dict)
 
 
@@ -80,7 +80,7 @@ class _Topic:
         self.unkeyed += key is None
         return (self.unkeyed if key is None else zlib.crc32(key)) % len(self.partitions)
 
-    def refusal(self, record: _Record, partition: int) -> str | None:
+    def refusal(self, record: _StoredRecord, partition: int) -> str | None:
         if not 0 <= partition < len(self.partitions):
             return f"it has no partition {partition}"
         if record.size - _RECORD_OVERHEAD_BYTES > int(self.config["max.message.bytes"]):
@@ -119,11 +119,11 @@ class EmbeddedTransport:
 
     def send(
         self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None
-    ) -> _Receipt:
+    ) -> _Appended:
         with self._changed:
             found = self._topic(topic)
             partition = found.choose(key) if partition is None else partition
-            record = _Record(0, int(self._clock() * 1000), key, value)
+            record = _StoredRecord(0, int(self._clock() * 1000), key, value)
             if cause := found.refusal(record, partition):
                 raise StreamBanditError(f"cannot write to {topic}: {cause}")
             part = found.partitions[partition]
@@ -133,7 +133,7 @@ class EmbeddedTransport:
             while found.expires and part.size > RETAINED_BYTES // len(found.partitions):
                 part.trim(part.records[len(part.records) // 4].offset + 1)  # in bulk, as segments go
             self._changed.notify_all()
-            return _Receipt(part.end - 1)
+            return _Appended(part.end - 1)
 
     def trim(self, topic: str, partition: int, before: int) -> None:
         with self._changed:
@@ -142,12 +142,12 @@ class EmbeddedTransport:
                 raise OffsetOutOfRange(topic, partition, before)
             part.trim(before)
 
-    def reader(self, *, follow: bool) -> "_Reader":
-        return _Reader(self._changed, self._topics)
+    def reader(self, *, follow: bool) -> "_EmbeddedReader":
+        return _EmbeddedReader(self._changed, self._topics)
 
-    def member(self, group: str, topic: str) -> "_Member":
+    def member(self, group: str, topic: str) -> "_EmbeddedMember":
         with self._changed:
-            return _Member(
+            return _EmbeddedMember(
                 self._changed, self._topics, topic, self._groups.setdefault((group, topic), _Group())
             )
 
@@ -182,7 +182,7 @@ class EmbeddedTransport:
         return self._topics[topic]
 
 
-class _Reader:
+class _EmbeddedReader:
     def __init__(self, changed: threading.Condition, topics: Mapping[str, _Topic]) -> None:
         self._changed = changed
         self._topics = topics
@@ -221,7 +221,7 @@ class _Reader:
         return batches
 
 
-class _Member(_Reader):
+class _EmbeddedMember(_EmbeddedReader):
     def __init__(
         self, changed: threading.Condition, topics: Mapping[str, _Topic], topic: str, group: _Group
     ) -> None:

@@ -14,7 +14,7 @@ from kafka.protocol.admin import CreateTopicsRequest, DeleteRecordsRequest, Desc
 from kafka.protocol.consumer import IsolationLevel, ListOffsetsRequest, OffsetSpec
 
 from stream_bandit.transport.base import OffsetOutOfRange, Span, TopicMissing, TopicSpec, Unreachable
-from stream_bandit.transport.kafka.config import Settings
+from stream_bandit.transport.kafka.config import ClientSettings
 from stream_bandit.transport.kafka.faults import check_login, check_protocol, refusal
 from stream_bandit.transport.kafka.link import Link
 
@@ -27,7 +27,7 @@ _TOPIC_RESOURCE = 2
 
 
 class Admin:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ClientSettings) -> None:
         self._settings = settings
         self._link = Link(settings)
         self._lock = threading.Lock()
@@ -83,7 +83,7 @@ class Admin:
 
         self._retry(f"delete records of {topic}", step)
 
-    def live(self) -> Settings:
+    def live(self) -> ClientSettings:
         """The settings, with the brokers last listed: one mute bootstrap server would stall a new client."""
         listed = ",".join(_text((broker.host, broker.port)) for broker in self._link.cluster.brokers())
         return replace(self._settings, servers=listed or self._settings.servers)

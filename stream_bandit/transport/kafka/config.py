@@ -44,7 +44,7 @@ _ADDRESS = re.compile(
 
 
 @dataclass(frozen=True)
-class Settings:
+class ClientSettings:
     servers: str
     timeout_s: float
     properties: Mapping[str, str] = field(repr=False)
@@ -69,7 +69,7 @@ class Settings:
         }
 
 
-def read_settings(connection: Connection) -> Settings:
+def read_settings(connection: Connection) -> ClientSettings:
     path = connection.kafka_config
     try:
         properties = {"security.protocol": "PLAINTEXT", "client.id": "stream-bandit"}
@@ -84,7 +84,7 @@ def read_settings(connection: Connection) -> Settings:
     servers = connection.bootstrap_servers or in_file or "localhost:9092"
     if "@" in servers:  # before splitting, as a password may hold commas
         raise InputError("a bootstrap server is a plain HOST:PORT: a login goes in --kafka-config")
-    return Settings(
+    return ClientSettings(
         ",".join(map(_address, servers.strip(", ").split(","))), connection.timeout_s, properties, tls
     )
 

@@ -13,7 +13,7 @@ from kafka import errors
 from stream_bandit.errors import InputError
 from stream_bandit.transport.base import Batch, OffsetOutOfRange, Record
 from stream_bandit.transport.kafka import tuning
-from stream_bandit.transport.kafka.config import Settings
+from stream_bandit.transport.kafka.config import ClientSettings
 from stream_bandit.transport.kafka.faults import refusal
 
 _SLICE_S = 0.1
@@ -26,7 +26,7 @@ _UNREADABLE = (
 )
 
 
-def _client(kind: Any, settings: Settings, own: dict[str, Any]) -> Any:
+def _client(kind: Any, settings: ClientSettings, own: dict[str, Any]) -> Any:
     config = {
         **settings.properties,
         "bootstrap.servers": settings.servers,
@@ -61,7 +61,7 @@ class _Ticket:
 
 
 class ConfluentWriter:
-    def __init__(self, settings: Settings, patience_s: float) -> None:
+    def __init__(self, settings: ClientSettings, patience_s: float) -> None:
         own = {
             "enable.idempotence": True,
             "linger.ms": 0,
@@ -139,7 +139,7 @@ class ConfluentWriter:
                 self._turn.notify_all()
 
 
-class _Record(NamedTuple):
+class _Message(NamedTuple):
     offset: int
     timestamp: int
     key: bytes | None
@@ -147,7 +147,7 @@ class _Record(NamedTuple):
 
 
 class ConfluentReader:
-    def __init__(self, settings: Settings, follow: bool) -> None:
+    def __init__(self, settings: ClientSettings, follow: bool) -> None:
         own = {
             "group.id": "stream-bandit.unused",  # required, though nothing joins or commits
             "enable.auto.commit": False,
@@ -219,7 +219,7 @@ class ConfluentReader:
         for m in messages:
             if m.error() is None:
                 fields = m.offset(), m.timestamp()[1], m.key(), m.value()
-                records[m.topic(), m.partition()].append(tuple.__new__(_Record, fields))
+                records[m.topic(), m.partition()].append(tuple.__new__(_Message, fields))
             else:
                 events.append(m)
         for at, run in records.items():

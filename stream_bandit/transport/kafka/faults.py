@@ -8,7 +8,7 @@ from contextlib import suppress
 from kafka import errors
 
 from stream_bandit.errors import StreamBanditError
-from stream_bandit.transport.kafka.config import Settings
+from stream_bandit.transport.kafka.config import ClientSettings
 
 _PROBE_S = 0.5
 # Two requests that any broker understands, as they go on the wire: ApiVersions 0, and Metadata 1 of no topic.
@@ -45,7 +45,7 @@ def refusal(action: str, error: Exception) -> StreamBanditError:
     return StreamBanditError(f"cannot {action}: {cause}")
 
 
-def check_login(settings: Settings, error: Exception) -> None:
+def check_login(settings: ClientSettings, error: Exception) -> None:
     """Raise if the error shows that the two sides do not accept each other."""
     get, text = settings.properties.get, str(error)
     if isinstance(error, errors.SaslAuthenticationFailedError):
@@ -64,7 +64,7 @@ def check_login(settings: Settings, error: Exception) -> None:
     raise _mismatch(settings, cause)
 
 
-def check_protocol(settings: Settings, address: tuple[str, int]) -> None:
+def check_protocol(settings: ClientSettings, address: tuple[str, int]) -> None:
     """A broker hangs up on the wrong protocol without a word, so ask the same port in the other ways."""
     with suppress(OSError), socket.create_connection(address, _PROBE_S) as plain:
         plain.sendall(_API_VERSIONS)
@@ -83,7 +83,7 @@ def check_protocol(settings: Settings, address: tuple[str, int]) -> None:
         pass
 
 
-def _wants_login(settings: Settings, address: tuple[str, int]) -> bool:
+def _wants_login(settings: ClientSettings, address: tuple[str, int]) -> bool:
     with socket.create_connection(address, _PROBE_S) as plain:
         peer = settings.tls.wrap_socket(plain, server_hostname=address[0]) if settings.tls else plain
         with peer, peer.makefile("rb") as replies:
@@ -94,5 +94,5 @@ def _wants_login(settings: Settings, address: tuple[str, int]) -> bool:
             return not replies.read(4)
 
 
-def _mismatch(settings: Settings, cause: str) -> StreamBanditError:
+def _mismatch(settings: ClientSettings, cause: str) -> StreamBanditError:
     return StreamBanditError(f"cannot connect to Kafka at {settings.servers}: {cause} (--kafka-config)")

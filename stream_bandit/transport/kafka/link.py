@@ -15,7 +15,7 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
 
-from stream_bandit.transport.kafka.config import Settings
+from stream_bandit.transport.kafka.config import ClientSettings
 
 
 class _Manager(KafkaConnectionManager):  # type: ignore[misc]
@@ -41,7 +41,7 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
 class Link:
     """Not safe for threads."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ClientSettings) -> None:
         self._net = NetworkSelector(slow_task_threshold_secs=0)
         self._manager = _Manager(
             self._net, **settings.for_kafka_python(), request_timeout_ms=settings.timeout_s * 1000

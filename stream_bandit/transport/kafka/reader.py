@@ -19,7 +19,7 @@ from kafka.structs import TopicPartition
 
 from stream_bandit.transport.base import Batch, OffsetOutOfRange, Record
 from stream_bandit.transport.kafka import tuning
-from stream_bandit.transport.kafka.config import Settings
+from stream_bandit.transport.kafka.config import ClientSettings
 from stream_bandit.transport.kafka.faults import refusal
 from stream_bandit.transport.kafka.link import Link
 
@@ -28,7 +28,7 @@ _NAMED_TOPICS = 12  # the last version of Fetch that takes names rather than ids
 
 
 @dataclass(eq=False)
-class _Cursor:
+class _FetchPosition:
     """A seek makes a new one, which disowns any answer still on its way."""
 
     position: int
@@ -38,11 +38,11 @@ class _Cursor:
 
 
 class PythonReader:
-    def __init__(self, settings: Settings, follow: bool) -> None:
+    def __init__(self, settings: ClientSettings, follow: bool) -> None:
         self._link = Link(settings)
         self._wait_ms = tuning.FOLLOW_WAIT_MS if follow else tuning.SCAN_WAIT_MS
-        self._cursors: dict[TopicPartition, _Cursor] = {}
-        self._fetches: dict[int, tuple[Future, dict[TopicPartition, _Cursor]]] = {}
+        self._cursors: dict[TopicPartition, _FetchPosition] = {}
+        self._fetches: dict[int, tuple[Future, dict[TopicPartition, _FetchPosition]]] = {}
         self._lookup: Future | None = None
         self._lookup_at = 0.0
         self._stale = False
@@ -51,7 +51,7 @@ class PythonReader:
 
     def seek(self, topic: str, partition: int, offset: int) -> None:
         at = TopicPartition(topic, partition)
-        self._cursors[at] = _Cursor(offset)
+        self._cursors[at] = _FetchPosition(offset)
         if self._link.cluster.leader_for_partition(at) is None:
             self._lookup_at = min(self._lookup_at, time.monotonic() - _RETRY_S)
 
@@ -97,7 +97,7 @@ class PythonReader:
 
     def _request(self, now: float) -> list[Future]:
         """Ask each idle broker for the partitions that it leads. Returns all that is awaited."""
-        wanted: dict[int, dict[TopicPartition, _Cursor]] = defaultdict(dict)
+        wanted: dict[int, dict[TopicPartition, _FetchPosition]] = defaultdict(dict)
         for at, cursor in self._cursors.items():
             leader = self._link.cluster.leader_for_partition(at)
             if leader is None or leader < 0:
@@ -114,7 +114,7 @@ class PythonReader:
             _, self._lookup = self._link.metadata({at.topic for at in self._cursors})
             self._lookup_at = now
 
-    def _fetch_request(self, cursors: dict[TopicPartition, _Cursor]) -> FetchRequest:
+    def _fetch_request(self, cursors: dict[TopicPartition, _FetchPosition]) -> FetchRequest:
         topic = FetchRequest.FetchTopic
         return FetchRequest(
             max_wait_ms=self._wait_ms,
@@ -152,7 +152,7 @@ class PythonReader:
                     if self._cursors.get(at) is asked[at]:
                         self._accept(at, asked[at], answer)
 
-    def _accept(self, at: TopicPartition, cursor: _Cursor, answer: Any) -> None:
+    def _accept(self, at: TopicPartition, cursor: _FetchPosition, answer: Any) -> None:
         kind = errors.for_code(answer.error_code)
         if kind is errors.OffsetOutOfRangeError:
             cursor.error = OffsetOutOfRange(at.topic, at.partition, cursor.position)
@@ -165,7 +165,7 @@ class PythonReader:
             cursor.fetched = committed_records(answer.records, aborted, cursor.position)
             self._cursors[at] = self._cursors.pop(at)  # to the back: a full answer favours those in front
 
-    def _back_off(self, cursor: _Cursor) -> None:
+    def _back_off(self, cursor: _FetchPosition) -> None:
         self._stale = True
         cursor.retry_at = time.monotonic() + _RETRY_S
 

@@ -12,7 +12,7 @@ from kafka import errors
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import Member, Reader, Receipt, Span, TopicSpec, Unreachable
 from stream_bandit.transport.kafka.admin import Admin
-from stream_bandit.transport.kafka.config import Settings
+from stream_bandit.transport.kafka.config import ClientSettings
 from stream_bandit.transport.kafka.faults import is_final, refusal
 from stream_bandit.transport.kafka.member import GroupMember
 
@@ -33,8 +33,8 @@ class Writer(Protocol):
 
 
 class Clients(NamedTuple):
-    writer: Callable[[Settings, float], Writer]
-    reader: Callable[[Settings, bool], Reader]
+    writer: Callable[[ClientSettings, float], Writer]
+    reader: Callable[[ClientSettings, bool], Reader]
 
 
 @dataclass
@@ -44,7 +44,7 @@ class _Producer:
     verdicts: dict[str, StreamBanditError] = field(default_factory=dict)
 
 
-class _Receipt(NamedTuple):
+class _Delivery(NamedTuple):
     transport: "KafkaTransport"
     producer: _Producer
     topic: str
@@ -62,7 +62,7 @@ class _Receipt(NamedTuple):
 
 
 class KafkaTransport:
-    def __init__(self, settings: Settings, clients: Clients) -> None:
+    def __init__(self, settings: ClientSettings, clients: Clients) -> None:
         self._settings, self._clients = settings, clients
         self._patience_s = 0.85 * settings.timeout_s  # the rest is for finding out why a write failed
         self._admin = Admin(settings)
@@ -100,7 +100,7 @@ class KafkaTransport:
             ticket = producer.writer.send(topic, value, key, partition)
         except errors.KafkaError as error:
             raise self.explain(producer, topic, error) from None
-        return _Receipt(self, producer, topic, ticket, time.monotonic() + self._patience_s)
+        return _Delivery(self, producer, topic, ticket, time.monotonic() + self._patience_s)
 
     def reader(self, *, follow: bool) -> Reader:
         self._readers.add(reader := self._clients.reader(self._settings, follow))

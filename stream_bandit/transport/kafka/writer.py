@@ -7,7 +7,7 @@ from kafka import KafkaProducer, errors
 from kafka.net.compat import KafkaNetClient
 
 from stream_bandit.transport.kafka import tuning
-from stream_bandit.transport.kafka.config import Settings
+from stream_bandit.transport.kafka.config import ClientSettings
 from stream_bandit.transport.kafka.faults import REJECTIONS
 
 
@@ -19,7 +19,7 @@ def net_client(**config: Any) -> Any:
 
 
 class PythonWriter:
-    def __init__(self, settings: Settings, patience_s: float) -> None:
+    def __init__(self, settings: ClientSettings, patience_s: float) -> None:
         codec = settings.properties.get("compression.type", "none")
         self._patience_s = patience_s
         self._producer = KafkaProducer(
