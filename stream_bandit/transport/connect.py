@@ -5,9 +5,7 @@ from importlib.util import find_spec
 from stream_bandit.errors import InputError
 from stream_bandit.transport.base import Connection, Transport
 from stream_bandit.transport.kafka.config import read_settings
-from stream_bandit.transport.kafka.reader import PythonReader
 from stream_bandit.transport.kafka.transport import Clients, KafkaTransport
-from stream_bandit.transport.kafka.writer import PythonWriter
 
 
 def connect(connection: Connection) -> Transport:
@@ -17,6 +15,9 @@ def connect(connection: Connection) -> Transport:
 
 def _clients(name: str) -> Clients:
     if name == "kafka-python":
+        from stream_bandit.transport.kafka.reader import PythonReader
+        from stream_bandit.transport.kafka.writer import PythonWriter
+
         return Clients(PythonWriter, PythonReader)
     if name != "confluent":
         raise InputError(f"--kafka-client is kafka-python or confluent, not {name!r}")

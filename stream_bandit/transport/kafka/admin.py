@@ -15,8 +15,9 @@ from kafka.protocol.consumer import IsolationLevel, ListOffsetsRequest, OffsetSp
 
 from stream_bandit.transport.base import OffsetOutOfRange, Span, TopicMissing, TopicSpec, Unreachable
 from stream_bandit.transport.kafka.config import ClientSettings
-from stream_bandit.transport.kafka.faults import check_login, check_protocol, refusal
+from stream_bandit.transport.kafka.faults import check_login, refusal
 from stream_bandit.transport.kafka.link import Link
+from stream_bandit.transport.kafka.probe import check_protocol
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -141,7 +142,7 @@ class Admin:
     def _retry(self, action: str, step: Callable[[], T], timeout_s: float | None = None) -> T:
         """Repeat `step`, one thread at a time, for as long as its failures may pass."""
         deadline = time.monotonic() + 0.9 * (timeout_s or self._settings.timeout_s)
-        cause, probed = "", False
+        cause, probe_at = "", 0.0
         while (left_s := deadline - time.monotonic()) > 0 and self._lock.acquire(timeout=left_s):
             try:
                 self._check_open()
@@ -154,9 +155,9 @@ class Admin:
                 if not isinstance(error, errors.NodeNotReadyError):  # which only means "backing off"
                     cause = self._cause(error)
                     log.debug("cannot %s yet%s", action, cause)
-                    if self._failed_at and not probed and deadline - time.monotonic() > 1:
-                        probed = True
+                    if self._failed_at and probe_at < time.monotonic() < deadline - 1:
                         check_protocol(self._settings, self._failed_at)
+                        probe_at = time.monotonic() + 1
             finally:
                 self._lock.release()
             time.sleep(_RETRY_S)

@@ -11,6 +11,7 @@ from typing import Any
 
 from kafka import errors
 from kafka.future import Future
+from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
@@ -18,24 +19,11 @@ from kafka.protocol.metadata import MetadataRequest
 from stream_bandit.transport.kafka.config import ClientSettings
 
 
-class _Manager(KafkaConnectionManager):  # type: ignore[misc]
-    """Mends how kafka-python's connections end.
-
-    It drops bytes that come with the end, and a broker hangs up right after refusing a login.
-    It keeps offering a connection that was closed with bytes unsent, and the next request on it raises.
-    """
-
-    async def _build_transport(self, *args: Any, **kwargs: Any) -> Any:
-        transport = await super()._build_transport(*args, **kwargs)
-        receive = transport._sock_recv
-
-        def data_first() -> tuple[bytes, Exception | None]:
-            data, error = receive()
-            return data, None if data else error  # the next read meets the end again
-
-        transport._sock_recv = data_first
-        transport.close = transport.abort
-        return transport
+def net_client(**config: Any) -> Any:
+    """kafka-python drops `allow_auto_create_topics`, and would bring a deleted topic back, wrongly set up."""
+    client = KafkaNetClient(**config)
+    client.cluster.config["allow_auto_create_topics"] = False
+    return client
 
 
 class Link:
@@ -43,9 +31,10 @@ class Link:
 
     def __init__(self, settings: ClientSettings) -> None:
         self._net = NetworkSelector(slow_task_threshold_secs=0)
-        self._manager = _Manager(
+        self._manager = KafkaConnectionManager(
             self._net, **settings.for_kafka_python(), request_timeout_ms=settings.timeout_s * 1000
         )
+        self._connections: dict[Any, Any] = {}
         self._setup_s = settings.timeout_s
         self._turn = itertools.count()
         self._answered: Any = None
@@ -56,6 +45,7 @@ class Link:
             connection = self._manager.get_connection(node, refresh_metadata_on_err=False)
         except errors.KafkaError as error:
             return Future().failure(error)
+        self._connections[node] = connection
         if connection.initializing:  # a TLS handshake has no deadline of its own
             self._net.call_later(self._setup_s, lambda: connection.initializing and connection.close())
         return connection.send_request(request)
@@ -98,8 +88,12 @@ class Link:
                 return
 
     def hang_up(self, node: Any) -> None:
-        self._manager.close(node)
+        """With an error, or a connection with bytes unsent stays on offer, and its next request raises."""
+        if connection := self._connections.pop(node, None):
+            connection.close(errors.KafkaConnectionError())
 
     def close(self) -> None:
+        for node in list(self._connections):
+            self.hang_up(node)
         self._manager.close()
         self._net.close()

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from kafka import KafkaConsumer, errors
+from kafka import ConsumerRebalanceListener, KafkaConsumer, errors
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from stream_bandit.errors import StreamBanditError
@@ -15,7 +15,7 @@ from stream_bandit.transport.base import Batch, OffsetOutOfRange, Reader, TopicM
 from stream_bandit.transport.kafka import tuning
 from stream_bandit.transport.kafka.admin import Admin
 from stream_bandit.transport.kafka.faults import refusal
-from stream_bandit.transport.kafka.writer import net_client
+from stream_bandit.transport.kafka.link import net_client
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +90,23 @@ class GroupMember:
         self._membership.commits = {p: o for p, o in self._membership.commits.items() if p in partitions}
 
 
+class _Assignment(ConsumerRebalanceListener):  # type: ignore[misc]
+    """What the group last gave a consumer, which is kept from fetching any of it."""
+
+    def __init__(self, consumer: Any) -> None:
+        self._consumer = consumer
+        self.partitions: list[Any] = []
+
+    def on_partitions_revoked(self, revoked: Any) -> None:
+        """They count as owned until the next assignment."""
+
+    def on_partitions_assigned(self, assigned: Any) -> None:
+        for at in assigned:
+            self._consumer.pause(at)
+            self._consumer.seek(at, 0)
+        self.partitions = sorted(assigned)
+
+
 class _Membership(threading.Thread):
     """A thread, because kafka-python starts a rebalance afresh if nobody is waiting when one ends.
 
@@ -100,7 +117,8 @@ class _Membership(threading.Thread):
         super().__init__(name=f"group-{group}", daemon=True)
         self._admin, self._group, self._topic = admin, group, topic
         self._consumer: Any = None
-        self._generation: object = None
+        self._assignment = _Assignment(None)
+        self._owned = self._assignment.partitions
         self._sent: dict[int, int] = {}
         self._lock = threading.Lock()
         self.share: dict[int, int] = {}  # where to start in each partition owned
@@ -114,6 +132,7 @@ class _Membership(threading.Thread):
             try:
                 if time.monotonic() - self.polled_at < _ABANDONED_MS / 1000:
                     self._tend()
+                    continue
             except (Unreachable, TopicMissing, errors.KafkaTimeoutError, errors.RetriableError) as error:
                 log.debug("the group %s is not ready: %s", self._group, error)
             except StreamBanditError as error:
@@ -136,25 +155,18 @@ class _Membership(threading.Thread):
         if (commits := self.commits) != self._sent and (offsets := self._offsets(commits)):
             consumer.commit_async(offsets)
             self._sent = commits
-        # The consumer's own poll would fetch as well.
-        if not consumer._coordinator.poll(timeout_ms=_ABANDONED_MS):
-            return
-        owned = consumer.assignment()
-        generation = consumer.group_metadata().generation_id, owned
-        if generation != self._generation:
-            found = consumer._coordinator.fetch_committed_offsets(list(owned), timeout_ms=_ABANDONED_MS)
-            spans = self._admin.spans(self._topic) if owned - found.keys() else {}
-            starts = {p: span.start for p, span in spans.items()} | {
-                at.partition: found[at].offset for at in found
-            }
-            self.share = {at.partition: starts.get(at.partition, 0) for at in sorted(owned)}
-            self._generation, self._sent = generation, {}
+        consumer.poll(_TEND_S * 1000)
+        if (owned := self._assignment.partitions) is not self._owned:
+            found = {at.partition: consumer.committed(at, timeout_ms=_ABANDONED_MS) for at in owned}
+            spans = self._admin.spans(self._topic) if None in found.values() else {}
+            starts = {p: span.start for p, span in spans.items()}
+            self.share = {p: starts.get(p, 0) if offset is None else offset for p, offset in found.items()}
+            self._owned, self._sent = owned, {}
 
     def _connect(self) -> Any:
         self._admin.size(self._topic)  # says why it cannot; a failed constructor does not, and leaks a thread
         settings = self._admin.live()
         consumer = KafkaConsumer(
-            self._topic,
             **settings.for_kafka_python(),
             kafka_client=net_client,
             metrics_enabled=False,
@@ -166,6 +178,8 @@ class _Membership(threading.Thread):
             metadata_max_age_ms=tuning.METADATA_AGE_MS,
             bootstrap_timeout_ms=settings.timeout_s * 1000,
         )
+        self._assignment = _Assignment(consumer)
+        consumer.subscribe([self._topic], listener=self._assignment)
         with self._lock:
             if not self.leaving.is_set():
                 self._consumer = consumer

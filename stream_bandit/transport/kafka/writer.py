@@ -4,18 +4,10 @@ import time
 from typing import Any
 
 from kafka import KafkaProducer, errors
-from kafka.net.compat import KafkaNetClient
 
-from stream_bandit.transport.kafka import tuning
+from stream_bandit.transport.kafka import tuning, workarounds
 from stream_bandit.transport.kafka.config import ClientSettings
-from stream_bandit.transport.kafka.faults import REJECTIONS
-
-
-def net_client(**config: Any) -> Any:
-    """kafka-python drops `allow_auto_create_topics`, and would bring a deleted topic back, wrongly set up."""
-    client = KafkaNetClient(**config)
-    client.cluster.config["allow_auto_create_topics"] = False
-    return client
+from stream_bandit.transport.kafka.link import net_client
 
 
 class PythonWriter:
@@ -37,14 +29,14 @@ class PythonWriter:
             request_timeout_ms=int(patience_s * 900),
             delivery_timeout_ms=int(patience_s * 1000),
         )
-        _survive_rejections(self._producer._transaction_manager)
+        workarounds.survive_rejections(self._producer)
 
     def learn(self, topic: str, partitions: int) -> None:
         deadline = time.monotonic() + self._patience_s
         while len(self._producer.partitions_for(topic)) < partitions:
             if time.monotonic() > deadline:
                 raise errors.KafkaTimeoutError
-            self._producer._metadata.request_update()  # nothing public refreshes a known topic
+            workarounds.refresh_partitions(self._producer)
             time.sleep(0.02)
 
     def send(self, topic: str, value: bytes | None, key: bytes | None, partition: int | None) -> Any:
@@ -57,22 +49,7 @@ class PythonWriter:
         return int((ticket.value or ticket.get(max(deadline - time.monotonic(), 0))).offset)
 
     def broken(self) -> bool:
-        return bool(self._producer._transaction_manager.has_error())
+        return workarounds.is_broken(self._producer)
 
     def close(self) -> None:
-        """`KafkaProducer.close` flushes first, and when that times out it raises and closes nothing."""
-        self._producer._closed = True
-        self._producer._sender.force_close()
-        self._producer.close()
-
-
-def _survive_rejections(manager: Any) -> None:
-    """Left alone, one rejected record fails every other write with its error. A new producer id is enough."""
-    classify = manager.classify_batch_error
-
-    def lenient(error: Exception, *args: Any, **kwargs: Any) -> Any:
-        if type(error) in REJECTIONS:
-            return manager.ERROR_CLASS_NEEDS_PRODUCER_ID_RESET
-        return classify(error, *args, **kwargs)
-
-    manager.classify_batch_error = lenient
+        workarounds.close_at_once(self._producer)
