@@ -10,8 +10,8 @@ from kafka import KafkaConsumer, TopicPartition
 
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import TopicSpec, Unreachable
-from stream_bandit.transport.kafka import tuning
 from stream_bandit.transport.scan import Scanner
+from tests.support.waiting import wait_until
 from tests.transport.helpers import administrator, connected, create, numbers, reading, take, until, write
 
 COMPACT_AT_ONCE = {
@@ -68,7 +68,8 @@ def test_only_committed_records_are_read_and_markers_move_the_position(kafka, bo
     begin(producer, name, b"open")
     until(lambda: kafka.spans(name) == {0: (0, 6)})  # three records and three markers
     assert whole(kafka, name) == [b"committed"]
-    [batch] = until(lambda: reading(kafka, name, 5).poll(2))
+    reader = reading(kafka, name, 5)
+    [batch] = until(lambda: reader.poll(1))
     assert (list(batch.records), batch.position) == ([], 6)
 
 
@@ -79,18 +80,19 @@ def emptied(bootstrap, writer):
     begin(transactional(bootstrap, topic), topic, b"abandoned")
     transactional(bootstrap, topic)
 
+    at = TopicPartition(topic, 0)
+
     def trips_the_stock_consumer():
-        writer.send(topic, b"kept", b"key").wait()
-        time.sleep(0.2)
+        last = writer.send(topic, b"kept", b"key").wait()  # rolls the segment, so that it can be compacted
         with closing(KafkaConsumer(bootstrap_servers=bootstrap, isolation_level="read_committed")) as stock:
-            stock.assign([TopicPartition(topic, 0)])
-            stock.seek(TopicPartition(topic, 0), 0)
+            stock.assign([at])
+            stock.seek(at, 0)
             try:
-                stock.poll(2000)
+                until(lambda: any(record.offset == last for record in stock.poll(200).get(at, ())))
             except RuntimeError:
                 return True
 
-    until(trips_the_stock_consumer)
+    wait_until(trips_the_stock_consumer, "compaction", timeout=120, interval=0.3)
     return topic
 
 
@@ -139,7 +141,7 @@ def test_closing_from_another_thread_ends_the_polls(kafka, name):
     assert [take(consumer, 1) for consumer in consumers] == [[b"one"]] * 2
     with ThreadPoolExecutor(2) as pool:
         polls = [pool.submit(consumer.poll, 120) for consumer in consumers]
-        time.sleep(0.05)
+        until(lambda: all(poll.running() for poll in polls))
         kafka.close()
         assert [poll.result(30) for poll in polls] == [[], []]
 
@@ -160,11 +162,15 @@ def test_racing_processes_all_get_their_topics(bootstrap, name):
         assert sorted(pool.map(race, range(4))) == [0, 1, 2, 3]
 
 
-def test_a_member_that_is_slow_to_poll_keeps_its_partitions(writer, bootstrap, name, monkeypatch):
-    monkeypatch.setattr(tuning, "SESSION_MS", 6000)  # the least that a broker allows
-    write(writer, create(writer, name), numbers(2))
-    member = writer.member(name, name)
-    take(member, 2)
-    time.sleep(7)
+def test_a_member_that_is_slow_to_poll_still_takes_part_in_a_rebalance(writer, bootstrap, name):
+    """The second member is given nothing until the first has joined again, or has been thrown out."""
+    write(writer, create(writer, name, 2), numbers(2))
+    slow = writer.member(name, name)
+    take(slow, 2)
+    other = writer.member(name, name)
+    until(lambda: [other.poll(0.1), other.assigned()][1])
+    assert len(other.assigned()) == 1
     with administrator(bootstrap) as admin:
-        assert len(admin.describe_groups([name])[name]["members"]) == 1
+        assert len(admin.describe_groups([name])[name]["members"]) == 2
+    slow.close()
+    other.close()
