@@ -1,7 +1,8 @@
 # Built from the repository's root: docker build -f deploy/Dockerfile .
 FROM python:3.11-slim AS build
 COPY . /source
-RUN python -m venv /opt/stream-bandit && /opt/stream-bandit/bin/pip install --no-cache-dir "/source[fast]"
+RUN python -m venv /opt/stream-bandit \
+    && /opt/stream-bandit/bin/pip install --no-cache-dir --constraint /source/deploy/constraints.txt "/source[fast]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home stream-bandit
