@@ -1,16 +1,24 @@
 # Each target sets up what it needs in .venv. ARGS goes to its command: make demo ARGS="--broker embedded"
 PYTHON ?= python3
-# One more than two cores, since many tests wait for a broker.
-JOBS ?= 3
+# More than two cores, since many tests wait for a broker.
+JOBS ?= 4
 BIN := .venv/bin
+PINS := deploy/constraints.txt
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadgroup
+# Or each of the tests' hundreds of processes compiles the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo check test lint bench pins
 
 demo: .venv/installed-fast
 	$(BIN)/stream-bandit demo $(ARGS)
 
+# The linters, and every test that needs neither Kafka nor Java.
+check: lint
+	$(PYTEST) -n auto --no-broker $(ARGS)
+
 test: .venv/installed-dev
-	$(BIN)/pytest -n $(JOBS) --dist loadgroup $(ARGS)
+	$(PYTEST) -n $(JOBS) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -21,9 +29,18 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# Pins what pyproject.toml newly asks for, on every platform and Python. ARGS=--upgrade moves all the pins.
+pins: .venv/installed-pins
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \
+		--no-annotate --custom-compile-command "make pins" --output-file $(PINS) $(ARGS)
+
+.venv/installed-pins: | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+	@touch $@
+
 # One stamp for each extra of pyproject.toml.
-.venv/installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+.venv/installed-%: pyproject.toml $(PINS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint $(PINS) --editable ".[$*]"
 	@touch $@
 
 $(BIN)/pip:

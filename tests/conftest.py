@@ -4,8 +4,10 @@ import uuid
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.brokers import local_broker, shared_broker
+from tests.support.brokers import local_broker, require_java, shared_broker
 from tests.support.processes import Cli
+
+pytest_plugins = ["tests.support.tiers"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -23,8 +25,14 @@ def bootstrap(tmp_path_factory):
         yield address
 
 
+@pytest.fixture(scope="session")
+def java():
+    """For a test or fixture that starts a broker of its own."""
+    return require_java()
+
+
 @pytest.fixture
-def private_broker(tmp_path_factory):
+def private_broker(java, tmp_path_factory):
     """A started `LocalBroker` that the test may kill and restart."""
     with local_broker(tmp_path_factory.mktemp("broker")) as broker:
         yield broker

@@ -8,19 +8,11 @@ from contextlib import closing
 import pytest
 from kafka import KafkaAdminClient
 
-from stream_bandit.broker.install import BrokerUnavailable, java_command
 from stream_bandit.broker.local import LocalBroker, free_port
 from stream_bandit.errors import StreamBanditError
 from tests.support import require, wait_until
-from tests.support.programs import unavailable
 
-
-@pytest.fixture(autouse=True)
-def kafka_can_run():
-    try:
-        java_command()
-    except BrokerUnavailable as error:
-        unavailable(str(error))
+pytestmark = pytest.mark.usefixtures("java")
 
 
 def admin(address):

@@ -24,7 +24,7 @@ def _compose():
             version = subprocess.run([*command, "version", "--short"], capture_output=True, text=True)
             if version.returncode == 0 and not version.stdout.startswith("1."):
                 return command
-    return unavailable("Docker Compose 2 or later is not installed")
+    return unavailable("Docker Compose 2 or later is not installed (no Docker engine is needed)")
 
 
 def config(file, env_file=os.devnull):

@@ -8,11 +8,10 @@ from urllib.parse import urlencode
 
 import yaml
 
-from stream_bandit.broker.install import BrokerUnavailable, java_command
 from stream_bandit.broker.local import free_port
 from tests.deploy.compose import mounted
 from tests.support import fetch, require, wait_until
-from tests.support.programs import unavailable
+from tests.support.brokers import require_java
 
 
 class LocalStack:
@@ -27,10 +26,7 @@ class LocalStack:
 
     def start_kafka(self, service):
         """As the image does it: KAFKA_LOG_DIRS becomes log.dirs, and CLUSTER_ID formats the folder."""
-        try:
-            java = java_command()
-        except BrokerUnavailable as error:
-            unavailable(str(error))
+        java = require_java()
         variables = service["environment"] | {"KAFKA_LOG_DIRS": "kafka"}
         (self.cli.folder / "server.properties").write_text(
             "".join(

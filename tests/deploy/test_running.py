@@ -19,7 +19,7 @@ DASHBOARD = json.loads((GRAFANA / "dashboards" / "stream-bandit.json").read_text
 
 
 @pytest.fixture(scope="module")
-def stack(tmp_path_factory):
+def stack(java, tmp_path_factory):
     require("prometheus")
     folder = tmp_path_factory.mktemp("stack")
     demo = compose.services(DEMO)

@@ -44,7 +44,7 @@ class Relay(socketserver.BaseRequestHandler):
 
 
 @pytest.fixture(scope="module")
-def proxied(tmp_path_factory):
+def proxied(java, tmp_path_factory):
     """A broker with a second listener that advertises the proxy, so that no client can go around it."""
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as proxy:
         proxy.daemon_threads, proxy.broker = True, ("127.0.0.1", free_port())

@@ -10,9 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from stream_bandit.broker.install import BrokerUnavailable, find_jars, find_java
 from tests.support import wait_until
-from tests.support.programs import unavailable
 
 QUICK = ("--instance", "linear:12", "--memory", "4", "--horizon", "3000", "--seed", "1")
 FIELDS = {
@@ -76,11 +74,9 @@ def descendants(pid):
     return {child for child, parent in (map(int, row.split()) for row in rows) if parent == pid}
 
 
-def test_on_kafka_ctrl_c_reports_the_run_so_far_and_leaves_no_process_and_no_data(offline_cli, tmp_path):
-    try:
-        find_java(), find_jars()
-    except BrokerUnavailable as error:
-        unavailable(str(error))
+def test_on_kafka_ctrl_c_reports_the_run_so_far_and_leaves_no_process_and_no_data(
+    java, offline_cli, tmp_path
+):
     (scratch := tmp_path / "scratch").mkdir()
     demo = offline_cli.spawn("demo", "--rate", 200, "--json", env={"TMPDIR": scratch})
     demo.wait_for_log(r"pulls [1-9]", timeout=240)

@@ -5,15 +5,36 @@ import shutil
 import subprocess
 from contextlib import contextmanager
 
-from stream_bandit.broker.install import KAFKA_VERSION
+import pytest
+
+from stream_bandit.broker.install import KAFKA_VERSION, java_command
 from stream_bandit.broker.local import BrokerUnavailable, LocalBroker, free_port
 from tests.support.programs import unavailable
+
+NAMED_CLUSTER = "STREAM_BANDIT_TEST_BOOTSTRAP"
+NO_BROKER = "STREAM_BANDIT_TEST_NO_BROKER"
+
+
+def require_java():
+    """The start of a command that runs one of Kafka's classes."""
+    _skip_if_left_out()
+    try:
+        return java_command()
+    except BrokerUnavailable as error:
+        return unavailable(str(error))
+
+
+def _skip_if_left_out():
+    """For a test whose fixtures did not show that it needs a broker."""
+    if os.environ.get(NO_BROKER):
+        pytest.skip("needs Kafka")
 
 
 @contextmanager
 def shared_broker(data_dir):
     """The address of a named cluster, else of a container, else of a local broker."""
-    if named := os.environ.get("STREAM_BANDIT_TEST_BOOTSTRAP"):
+    _skip_if_left_out()
+    if named := os.environ.get(NAMED_CLUSTER):
         yield named
     elif _docker_answers():
         with _container() as address:
@@ -25,11 +46,8 @@ def shared_broker(data_dir):
 
 @contextmanager
 def local_broker(data_dir, properties=None):
-    broker = LocalBroker(data_dir, properties=properties)
-    try:
-        broker.start()
-    except BrokerUnavailable as error:
-        unavailable(f"no Kafka to test against: {error}")
+    require_java()
+    broker = LocalBroker(data_dir, properties=properties).start()
     try:
         yield broker
     finally:
@@ -51,7 +69,8 @@ def _container():
     from testcontainers.core.wait_strategies import LogMessageWaitStrategy
 
     port = free_port()  # chosen first, because the broker must advertise it
-    container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}").with_bind_ports(9092, ("127.0.0.1", port))
+    container = DockerContainer(f"apache/kafka:{KAFKA_VERSION}")
+    container.ports["9092/tcp"] = ("127.0.0.1", port)  # `with_bind_ports` would publish on every interface
     container.with_envs(
         KAFKA_NODE_ID="1",
         KAFKA_PROCESS_ROLES="broker,controller",

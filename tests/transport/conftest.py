@@ -16,7 +16,7 @@ def kafka(bootstrap, client):
         yield transport
 
 
-@pytest.fixture(params=["embedded", *CLIENTS])
+@pytest.fixture(params=["embedded", *(pytest.param(name, marks=pytest.mark.broker) for name in CLIENTS)])
 def transport(request):
     if request.param == "embedded":
         yield EmbeddedTransport()
@@ -25,8 +25,8 @@ def transport(request):
             yield transport
 
 
-@pytest.fixture(scope="package")
-def secure(tmp_path_factory):
+@pytest.fixture(scope="session")
+def secure(java, tmp_path_factory):
     """A broker with TLS, SASL and ACLs. Tests may restart it."""
     with secure_broker(tmp_path_factory.mktemp("secure")) as broker:
         yield broker
