@@ -65,7 +65,6 @@ class Feed:
         self._outbox: Outbox[bool] = Outbox(transport, topic, partition)
         self._topic, self._stop = topic, stop
         self._pace = Pace(rate) if rate else None
-        self._waiting = False
         self._progress_at = time.monotonic() + _PROGRESS_S
         #: Both count what the broker has acknowledged.
         self.published = self.retired = 0
@@ -108,17 +107,11 @@ class Feed:
     def _flush(self) -> None:
         while self._outbox:
             if self._outbox.outage and self._stop.is_set():
-                raise StreamBanditError(f"stopped, and {self._outbox.outage}")
+                raise StreamBanditError(f"stopped, and {self._outbox.outage.cause}")
             self._collect(wait=True)
 
     def _collect(self, *, wait: bool) -> None:
         self._count(retirements := self._outbox.collect(wait=wait))
-        outage = self._outbox.outage
-        if outage and not self._waiting:
-            log.warning("%s: waiting for it", outage)
-        elif self._waiting and not outage:
-            log.info("Kafka answers again")
-        self._waiting = outage is not None
         if retirements and time.monotonic() > self._progress_at:
             log.info("%s to %s so far", self._went_out(), self._topic)
             self._progress_at = time.monotonic() + _PROGRESS_S

@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import Receipt, Transport, Unreachable
+from stream_bandit.transport.outage import RETRY_S, Outage
 
 MOST_RECORDS = 8192
 MOST_BYTES = 8 * 1024 * 1024
-_RETRY_S = 0.5
 
 Tag = TypeVar("Tag")
 
@@ -29,7 +29,7 @@ class Outbox(Generic[Tag]):
         self._records = self._bytes = 0
         self._retry_at = 0.0
         #: Why writes are waiting, until one is acknowledged again.
-        self.outage: Unreachable | None = None
+        self.outage = Outage()
 
     def __len__(self) -> int:
         return self._records
@@ -59,7 +59,8 @@ class Outbox(Generic[Tag]):
                 break
             _, _, value, tag = sent.popleft()
             self._settle(value, tag)
-            self.outage, wait = None, False
+            self.outage.note(None)
+            wait = False
         tags, self._acknowledged = self._acknowledged, []
         return tags
 
@@ -107,8 +108,10 @@ class Outbox(Generic[Tag]):
                 failed.append((key, value, tag))
                 keys.add(key)
         self._unsent.extendleft(reversed(failed))
-        self.outage = error if self._unsent else None  # a late acknowledgement may have left nothing to do
-        self._retry_at = time.monotonic() + _RETRY_S
+        self.outage.note(
+            error if self._unsent else None
+        )  # a late acknowledgement may have left nothing to do
+        self._retry_at = time.monotonic() + RETRY_S
 
 
 def _landed(receipt: Receipt) -> bool:

@@ -64,12 +64,12 @@ def gateway(
     """Serve real traffic over HTTP: decisions out, rewards in."""
     from stream_bandit.transport.connect import connect
     from stream_bandit_producers.gateway.listener import listen
-    from stream_bandit_producers.gateway.server import Gateway, Settings
+    from stream_bandit_producers.gateway.server import Gateway, GatewayOptions
 
     stop = stop_on_signals()
-    settings = Settings(token_secret, api_key, explore_share, limits)
+    options = GatewayOptions(token_secret, api_key, explore_share, limits)
     with (
         listen(host, port, may_be_public=allow_anonymous or api_key is not None) as listener,
         closing(connect(connection)) as transport,
     ):
-        Gateway(transport, topics, settings).run(listener, stop)
+        Gateway(transport, topics, options).run(listener, stop)

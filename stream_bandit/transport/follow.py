@@ -86,16 +86,16 @@ class Subscription:
         topic: str,
         take: Callable[[Batch], None],
         first: Callable[[int, Span], int] = lambda partition, span: span.start,
+        forget: Callable[[], None] = lambda: None,
     ) -> None:
-        """`first` gives the offset at which to begin a partition."""
+        """`first` says where to begin a partition. `forget` is told if the topic is deleted or made anew."""
+        self._on_forget = forget
         self._follower, self.topic, self._take, self._first = follower, topic, take, first
         self._positions: dict[int, int] = {}
         #: The end offsets at the last `refresh`. None while nothing will come until the next.
         self.ends: dict[int, int] | None = None
         #: Whether it has passed offsets that hold no record, as compaction leaves.
         self.has_gaps = False
-        #: How often the topic was deleted or made anew.
-        self.deletions = 0
 
     @property
     def caught_up(self) -> bool:
@@ -137,5 +137,6 @@ class Subscription:
 
     def _forget(self) -> None:
         if self._positions:
-            self._positions, self.deletions = {}, self.deletions + 1
+            self._positions = {}
+            self._on_forget()
             self._follower.start_over(self.topic)

@@ -10,7 +10,7 @@ import httpx
 from stream_bandit.transport.scan import Scanner
 from stream_bandit.transport.topics import Topics
 from stream_bandit_producers.gateway.listener import listen
-from stream_bandit_producers.gateway.server import Gateway, Settings
+from stream_bandit_producers.gateway.server import Gateway, GatewayOptions
 from tests.support.metrics import Metrics
 from tests.support.waiting import wait_until
 
@@ -101,7 +101,7 @@ class Client(httpx.Client):
 @contextmanager
 def gateway_in_process(transport, topics, **settings):
     stop = threading.Event()
-    gateway = Gateway(transport, topics, Settings(**{"token_secret": SECRET} | settings))
+    gateway = Gateway(transport, topics, GatewayOptions(**{"token_secret": SECRET} | settings))
     with listen("127.0.0.1", 0, may_be_public=False) as listener:
         thread = threading.Thread(target=gateway.run, args=(listener, stop))
         thread.start()

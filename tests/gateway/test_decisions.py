@@ -103,7 +103,7 @@ def test_expired_and_malformed_orders_are_skipped(stage, serve, caplog):
     with serve() as client:
         client.wait_for(learning=True)
     assert stage.served() == [("for-fresh", 0)]
-    assert "offset 1 of shop.pulls" in caplog.text
+    assert "offset 1 in partition 0 of shop.pulls" in caplog.text
 
 
 def test_a_reset_ends_the_old_runs_orders(stage, serve):

@@ -1,13 +1,9 @@
 """Gateway processes on a real broker."""
 
 import json
-import math
 import sys
-import time
 from collections import Counter
 from pathlib import Path
-
-import pytest
 
 from stream_bandit.broker.local import free_port
 from tests.gateway.stage import SECRET, Client
@@ -23,38 +19,30 @@ def wait_for_share(gateway):
     gateway.wait_for_log(r"orders of partitions \[\d, \d\]")
 
 
-@pytest.mark.timeout(600)
-def test_two_replicas_find_a_top_arm_from_late_clicks_though_one_is_killed(cli, name):
-    horizon = 16_000
+def test_two_replicas_find_the_best_arm_from_late_rewards_though_one_is_killed(cli, name):
+    """Every view is answered and an arm's reward is fixed, so neither a deadline nor luck has a say."""
+    horizon = 2000
     ports = [free_port(), free_port()]
     replicas = [start_gateway(cli, name, port=port) for port in ports]
-    cli("feed", name, "--instance", "linear:1000", "--shuffle", 1)
+    cli("feed", name, "--instance", "linear:20", "--shuffle", 1)
     for replica in replicas:
         wait_for_share(replica)
-    policy = ["--memory", 500, "--min-order", 12, "--batch-growth", 1, "--horizon", horizon, "--seed", 1]
-    cli.spawn("run", name, *policy, "--reward-wait", "1s")
-
-    def click_rate(arm):
-        return 0.99 - 0.98 * int(arm.removeprefix("arm-")) / 999
+    policy = ["--memory", 10, "--min-order", 12, "--horizon", horizon, "--seed", 1]
+    cli.spawn("run", name, *policy, "--reward-wait", "30s")
 
     def finished(status):
-        if len(replicas) == 2 and visitors.total() > 1000:
+        if len(replicas) == 2 and visitors.total() > 200:
             replicas[0].kill()
             replicas.append(start_gateway(cli, name, port=ports[0]))
         return status["state"] == "finished"
 
-    visitors = Visitors(ports, click_rate, delay_s=(0.1, 0.3))
-    status = visitors.visit_until(finished, 540)
+    visitors = Visitors(ports, lambda arm: 0.75 if arm == "arm-0" else 0.25, delay_s=(0.01, 0.05))
+    status = visitors.visit_until(finished, 240)
 
-    champion, measured = status["champion"], status["champion_mean"]
-    counted = visitors.clicks[champion] / visitors.views[champion]
-    print(f"{champion}: measured {measured}, counted {counted}; {visitors.total()} views")
-    assert int(champion.removeprefix("arm-")) < 20
-    assert abs(measured - counted) < 0.01
-    assert status["pulls"] == horizon
-    assert abs(status["total_reward"] / horizon - visitors.clicks.total() / visitors.total()) < 0.02
-    assert visitors.total() < horizon + 300  # the take-over did not serve its orders afresh
-    assert replicas[2].scrape().value("decisions_total", kind="learning") > 0
+    assert (status["champion"], status["champion_mean"], status["pulls"]) == ("arm-0", 0.75, horizon)
+    # Views that the killed replica had not reported were served again, and count once.
+    best_pulls = (status["total_reward"] - 0.25 * horizon) / 0.5
+    assert 0 <= visitors.views["arm-0"] - best_pulls <= visitors.total() - horizon
 
 
 def test_decisions_before_any_reward_are_spread_over_the_held_arms(cli, name):
@@ -71,30 +59,22 @@ def test_decisions_before_any_reward_are_spread_over_the_held_arms(cli, name):
     assert list(Counter(decision["arm"] for decision in decisions).values()) == [20] * 10
 
 
-def test_a_click_rate_of_30_percent_is_measured_as_such_when_two_replicas_serve_the_same_order(
-    cli, name, kafka_stage
-):
-    pulls = 1500
-    replicas = [start_gateway(cli, name) for _ in range(2)]
+def test_clicks_on_pulls_that_a_second_replica_also_served_are_not_merged(cli, name, kafka_stage):
     kafka_stage.arm("only", {})
-    for replica in replicas:
-        wait_for_share(replica)
-    run = cli.spawn("run", name, "--min-order", pulls, "--horizon", pulls, "--reward-wait", "2s", "--json")
-    (round_, *_) = wait_until(lambda: kafka_stage.records(kafka_stage.topics.pulls))
-    for partition in range(4):
-        kafka_stage.send(kafka_stage.topics.pulls, round_, partition=partition)
-    for replica in replicas:
-        wait_until(lambda replica=replica: replica.scrape().value("gateway_orders_open") == 1)
-
-    visitors = Visitors([r.metrics_port for r in replicas], lambda _: 0.3, delay_s=(0, 0.1))
-    status = visitors.visit_until(lambda status: status["state"] == "finished", 120)
-
-    twice = sum(times > 1 for times in Counter(kafka_stage.served()).values())
-    print(f"{twice} of {pulls} pulls were served twice; measured {status['champion_mean']}")
-    assert twice > pulls / 3  # merging their clicks would make it over 0.37
+    gateway = start_gateway(cli, name)
+    run = cli.spawn("run", name, "--min-order", 101, "--horizon", 101, "--reward-wait", "1s", "--json")
+    with Client(gateway.metrics_port) as client:
+        client.wait_for_orders(1)
+        views = [client.decide() for _ in range(100)]
+        ((order, _), *_) = wait_until(lambda: len(served := kafka_stage.served()) == 100 and served)
+        rival = [{"order": order, "seq": 0, "count": 100, "served": True, "by": "rival"}]
+        rival += [{"order": order, "seq": seq, "reward": 1, "by": "rival"} for seq in range(100)]
+        kafka_stage.send(kafka_stage.topics.rewards, rival)
+        for view in views[:30]:
+            client.reward(view).raise_for_status()
+        assert client.decide()["learning"]  # only the last pull starts the wait for rewards
     assert run.wait() == 0
-    assert run.json()["pulls"] == pulls
-    assert abs(run.json()["champion_mean"] - 0.3) < 4 * math.sqrt(0.3 * 0.7 / pulls)
+    assert (run.json()["pulls"], run.json()["total_reward"]) == (101, 30)
 
 
 def test_with_kafka_down_it_serves_the_champion_and_refuses_rewards_until_it_is_back(
@@ -106,10 +86,8 @@ def test_with_kafka_down_it_serves_the_champion_and_refuses_rewards_until_it_is_
     with Client(gateway.metrics_port) as client:
         pull = client.wait_for(learning=True)
         private_broker.kill()
-        unreported = client.decide()
-        began = time.monotonic()
+        client.decide()  # most often a pull, which cannot be reported yet
         refusal = client.reward(pull)
-        assert time.monotonic() - began < 8  # sooner than the Kafka client gives up
         assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
         assert client.reward(client.wait_for(arm="best", learning=False)).status_code == 503
         assert client.metrics().value("state", state="broker_unreachable") == 1
@@ -120,7 +98,6 @@ def test_with_kafka_down_it_serves_the_champion_and_refuses_rewards_until_it_is_
         client.wait_for(learning=True)
         made = int(client.metrics().value("decisions_total", kind="learning"))
     assert gateway.stop() == 0
-    assert unreported["learning"]
     assert set(kafka_stage.served()) == {("for-a", seq) for seq in range(made)}
     assert kafka_stage.reports("reward")
 

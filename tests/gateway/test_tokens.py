@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stream_bandit_producers.gateway.tokens import Forged, Pull, Tokens
+from stream_bandit_producers.gateway.tokens import Forged, ServedPull, Tokens
 
 TOKENS = Tokens("secret", "shop")
-PULL = Pull("f3a9-17", 3, "tag_-0")
+PULL = ServedPull("f3a9-17", 3, "tag_-0")
 
 
 @given(st.text(), st.integers(0, 2**63))
 def test_another_replica_reads_the_pull_back(order, seq):
-    token = TOKENS.for_pull(Pull(order, seq, "tag")).decode()
+    token = TOKENS.for_pull(ServedPull(order, seq, "tag")).decode()
     assert Tokens("secret", "shop").read(token) == (order, seq, "tag")
     assert quote(token, safe="") == token
 

@@ -39,13 +39,13 @@ class Balancer:
 
 
 class Visitors:
-    """Spreads views over replicas, and reports clicks only, late, to any replica that will take them."""
+    """Spreads views over replicas, and reports their rewards late, to any replica that will take them."""
 
-    def __init__(self, ports, click_rate, delay_s):
-        self._ports, self._click_rate, self._delay_s = ports, click_rate, delay_s
+    def __init__(self, ports, pays, delay_s):
+        self._ports, self._pays, self._delay_s = ports, pays, delay_s
         self._over = threading.Event()
-        self._lock, self._draws = threading.Lock(), {}
-        self.views, self.clicks = Counter(), Counter()  # of learning decisions, by arm
+        self._lock = threading.Lock()
+        self.views = Counter()  # of learning decisions, by arm
 
     def total(self):
         with self._lock:
@@ -67,14 +67,9 @@ class Visitors:
         return status
 
     def _view(self, arm):
-        """Each arm has its own seeded draws, so that the threads' order does not change its luck."""
         with self._lock:
-            if arm not in self._draws:
-                self._draws[arm] = random.Random(arm)
-            clicked = self._draws[arm].random() < self._click_rate(arm)
             self.views[arm] += 1
-            self.clicks[arm] += clicked
-        return clicked
+        return self._pays(arm)
 
     def _browse(self, rng):
         due = []
@@ -82,13 +77,11 @@ class Visitors:
             while not self._over.is_set():
                 decision = site.call("POST", "/v1/decide")
                 if decision and decision["learning"]:
-                    if self._view(decision["arm"]):
-                        heapq.heappush(
-                            due, (time.monotonic() + rng.uniform(*self._delay_s), decision["token"])
-                        )
+                    at = time.monotonic() + rng.uniform(*self._delay_s)
+                    heapq.heappush(due, (at, decision["token"], self._view(decision["arm"])))
                 else:
                     time.sleep(0.05)
                 while due and due[0][0] <= time.monotonic():
-                    if not site.call("POST", "/v1/reward", {"token": due[0][1], "reward": 1}):
+                    if not site.call("POST", "/v1/reward", {"token": due[0][1], "reward": due[0][2]}):
                         break
                     heapq.heappop(due)

@@ -8,7 +8,6 @@ import pytest
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import TopicSpec, Unreachable
 from stream_bandit_producers.feed import Feed
-from stream_bandit_producers.follow import Follower
 from stream_bandit_producers.outbox import MOST_RECORDS, Outbox
 from stream_bandit_producers.spool import spooled
 from tests.producers.rig import FlakyTransport, records
@@ -56,7 +55,7 @@ def test_a_write_acknowledged_just_after_its_deadline_leaves_no_outage():
     outbox = Outbox(transport, "arms")
     outbox.put(b"a", b"{}", "tag")
     assert outbox.collect(wait=True) == ["tag"]
-    assert outbox.outage is None and not outbox
+    assert not outbox.outage and not outbox
 
 
 def test_a_rate_spreads_the_arms_out(transport):
@@ -73,18 +72,6 @@ def test_a_spool_keeps_the_order_or_shuffles_by_its_seed():
 
     assert order(None) == ARMS != order(0) == order(0) != order(1)
     assert sorted(order(0)) == sorted(ARMS)
-
-
-def test_a_follower_reads_added_partitions_and_gets_past_removed_records(transport, caplog):
-    follower = Follower(transport, "arms", refresh_s=0)
-    follower.refresh()
-    transport.add_partitions("arms", 2)
-    for value, partition in [(b"removed", 0), (b"kept", 0), (b"added", 1)]:
-        transport.send("arms", value, partition=partition)
-    transport.trim("arms", 0, 1)
-    values = [record.value for _ in range(3) for batch in follower.poll(0) for record in batch.records]
-    assert sorted(values) == [b"added", b"kept"]
-    assert follower.caught_up and "offset 0 is no longer" in caplog.text
 
 
 def test_a_refused_record_ends_the_feed_with_a_true_count(transport):

@@ -14,11 +14,12 @@ from pydantic_core import to_json
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stream_bandit.wire.status import Status
-from stream_bandit_producers.gateway.desk import Desk, new_tag
-from stream_bandit_producers.gateway.health import SILENCE_S, Health
-from stream_bandit_producers.gateway.metrics import Metrics
-from stream_bandit_producers.gateway.schema import Decision, Receipt, Reward, refusals
-from stream_bandit_producers.gateway.tokens import Forged, Pull, Tokens
+from stream_bandit_producers.gateway.decider import Decider
+from stream_bandit_producers.gateway.health import SILENCE_S, BrokerHealth
+from stream_bandit_producers.gateway.metrics import GatewayMetrics
+from stream_bandit_producers.gateway.pulls import new_tag
+from stream_bandit_producers.gateway.schema import Decision, Reward, RewardAnswer, refusals
+from stream_bandit_producers.gateway.tokens import Forged, ServedPull, Tokens
 from stream_bandit_producers.gateway.writers import RewardWriter
 
 _JSON = "application/json"
@@ -30,19 +31,19 @@ _STARTING = "the gateway is still reading its topics"
 @dataclass
 class Routes:
     name: str
-    desk: Desk
-    health: Health
+    decider: Decider
+    health: BrokerHealth
     tokens: Tokens
     writer: RewardWriter
-    metrics: Metrics
+    metrics: GatewayMetrics
 
     def __post_init__(self) -> None:
         self._tag, self._serials = new_tag(), itertools.count()
 
     async def decide(self) -> Response:
         """Choose the arm to show now. The request needs no body."""
-        ready = self.health.caught_up.is_set()
-        choice = self.desk.decide(time.time() * 1000, self.health.reachable()) if ready else None
+        ready = self.decider.ready.is_set()
+        choice = self.decider.decide(time.time() * 1000, self.health.reachable()) if ready else None
         if choice is None:
             self.metrics.decisions["no_arm"].inc()
             return JSONResponse({"detail": self._why_no_arm()}, 503, _RETRY)
@@ -58,26 +59,26 @@ class Routes:
         self.metrics.decisions[kind].inc()
         return Response(_DECISION % (to_json(arm), payload, token, learning), media_type=_JSON)
 
-    async def reward(self, request: Request) -> Receipt:
+    async def reward(self, request: Request) -> Response:
         """Report what a decision earned. It is safe to repeat: a pull's first reward wins."""
         pull, reward = self._checked(request.scope["body"])
         if not self.health.reachable() or (pull and not await self._store(pull, reward)):
             raise self._refuse("unavailable", 503, "Kafka is not answering: send the reward again")
         self.metrics.rewards["accepted" if pull else "not_learning"].inc()
-        return Receipt(learning=pull is not None)
+        return JSONResponse({"learning": pull is not None})
 
     async def status(self) -> Response:
         """The consumer's latest status, as `stream-bandit status --json` prints it."""
-        if self.desk.status is None:
+        if self.decider.status is None:
             raise HTTPException(404, f"there is no status yet: start `stream-bandit run {self.name}`")
-        return Response(self.desk.status.model_dump_json(), media_type=_JSON)
+        return Response(self.decider.status.model_dump_json(), media_type=_JSON)
 
     async def healthz(self) -> Response:
         return PlainTextResponse("ok\n")
 
     async def readyz(self) -> Response:
         """An outage leaves it ready, or a load balancer would take away the champion too."""
-        if self.health.caught_up.is_set() and self.desk.has_arm():
+        if self.decider.ready.is_set() and self.decider.has_arm():
             return PlainTextResponse("ok\n")
         return PlainTextResponse(f"{self._why_no_arm()}\n", 503)
 
@@ -86,11 +87,11 @@ class Routes:
         return Response(encode(self.metrics.registry), media_type=content_type)
 
     def _why_no_arm(self) -> str:
-        if not self.health.caught_up.is_set():
+        if not self.decider.ready.is_set():
             return _STARTING
         return f"there is no arm to serve: publish some with `stream-bandit feed {self.name}`"
 
-    def _checked(self, body: bytes) -> tuple[Pull | None, float]:
+    def _checked(self, body: bytes) -> tuple[ServedPull | None, float]:
         """The body is JSON whatever its Content-Type says, as `curl -d` and `sendBeacon` say otherwise."""
         try:
             sent = Reward.model_validate_json(body)
@@ -104,14 +105,14 @@ class Routes:
         except Forged:
             reason = "the token was altered, or is from another experiment or another --token-secret"
             raise self._refuse("forged", 403, reason) from None
-        if not self.health.caught_up.is_set():  # the range is not known yet
+        if not self.decider.ready.is_set():  # the range is not known yet
             raise self._refuse("unavailable", 503, _STARTING)
-        if (ends := self.desk.reward_range) and not ends[0] <= sent.reward <= ends[1]:
+        if (ends := self.decider.reward_range) and not ends[0] <= sent.reward <= ends[1]:
             reason = f"the reward {sent.reward} is outside the run's --reward-range {ends[0]},{ends[1]}"
             raise self._refuse("out_of_range", 422, reason)
         return pull, sent.reward
 
-    async def _store(self, pull: Pull, reward: float) -> bool:
+    async def _store(self, pull: ServedPull, reward: float) -> bool:
         stored = self.writer.submit({"order": pull.order, "seq": pull.seq, "reward": reward, "by": pull.by})
         try:
             return await asyncio.wait_for(asyncio.wrap_future(stored), SILENCE_S)
@@ -153,6 +154,7 @@ def _framework(routes: Routes, needs_key: bool) -> FastAPI:
     )(routes.decide)
     app.post(
         "/v1/reward",
+        response_model=RewardAnswer,
         responses=refusals(
             {
                 403: "The token is forged.",

@@ -15,7 +15,7 @@ STATES = ("starting", "waiting_for_arms", "serving", "broker_unreachable")
 _BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5)
 
 
-class Metrics:
+class GatewayMetrics:
     """Every series exists from zero."""
 
     def __init__(self, experiment: str, state: Callable[[], str], orders_open: Callable[[], int]) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 
 class Decision(BaseModel):
@@ -17,8 +17,11 @@ class Reward(BaseModel, strict=True, extra="forbid"):
     reward: float = Field(allow_inf_nan=False, description="Within the run's --reward-range.", examples=[1])
 
 
-class Receipt(BaseModel):
-    learning: bool = Field(description="True: Kafka has the reward. False: it is not learned from.")
+# The name is the one that generated clients know.
+RewardAnswer = create_model(
+    "Receipt",
+    learning=(bool, Field(description="True: Kafka has the reward. False: it is not learned from.")),
+)
 
 
 class Refusal(BaseModel):
@@ -26,7 +29,7 @@ class Refusal(BaseModel):
 
 
 def refusals(reasons: dict[int, str]) -> dict[int | str, dict[str, Any]]:
-    """A route's error answers, with those that the guard can give for any route."""
+    """A route's error answers, with those that the request checks can give for any route."""
     guarded = {
         401: "The API key is missing or wrong.",
         408: "The body arrived too slowly.",

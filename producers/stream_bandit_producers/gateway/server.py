@@ -7,32 +7,39 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.limits import Limits
 from stream_bandit.transport.base import Transport
+from stream_bandit.transport.follow import Follower
+from stream_bandit.transport.outage import Outage
 from stream_bandit.transport.topics import Topics
+from stream_bandit.wire.base import Rejected
 from stream_bandit_producers.gateway.app import Routes, create_app
-from stream_bandit_producers.gateway.desk import Desk
-from stream_bandit_producers.gateway.guard import Guard
-from stream_bandit_producers.gateway.health import Health, repeat
+from stream_bandit_producers.gateway.checks import RequestChecks
+from stream_bandit_producers.gateway.decider import Decider
+from stream_bandit_producers.gateway.following import ExperimentReader
+from stream_bandit_producers.gateway.health import BrokerHealth
 from stream_bandit_producers.gateway.listener import http_server
-from stream_bandit_producers.gateway.metrics import Metrics
-from stream_bandit_producers.gateway.orders import OrderReader
+from stream_bandit_producers.gateway.metrics import GatewayMetrics
 from stream_bandit_producers.gateway.tokens import Tokens
-from stream_bandit_producers.gateway.watcher import Watcher
 from stream_bandit_producers.gateway.writers import RewardWriter, ServedWriter
+from stream_bandit_producers.share import OrderShare
+from stream_bandit_producers.skipped import SkippedRecords
 
 log = logging.getLogger(__name__)
 
 _CATCH_UP_S = 5.0
 _STOP_S = 3.0
+_POLL_S = 0.2
+_CHECK_S = 1.0
+_REST_S = 0.03  # or every reward of every replica would cost each of them a fetch
 
 
 @dataclass(frozen=True)
-class Settings:
+class GatewayOptions:
     token_secret: str | None = field(default=None, repr=False)
     api_key: str | None = field(default=None, repr=False)
     explore_share: float = 1.0
@@ -40,11 +47,11 @@ class Settings:
 
 
 class Gateway:
-    def __init__(self, transport: Transport, topics: Topics, settings: Settings) -> None:
-        self._transport, self._topics, self._settings = transport, topics, settings
-        self._desk = Desk(settings.limits, settings.explore_share, random.random)
-        self._health = Health()
-        self._metrics = Metrics(topics.name, self.state, self._desk.book.__len__)
+    def __init__(self, transport: Transport, topics: Topics, options: GatewayOptions) -> None:
+        self._transport, self._topics, self._options = transport, topics, options
+        self._decider = Decider(options.limits, options.explore_share, random.random)
+        self._health = BrokerHealth()
+        self._metrics = GatewayMetrics(topics.name, self.state, self._decider.pulls.by_id.__len__)
         self._rewards = RewardWriter(transport, topics.rewards)
         self._halt = threading.Event()
         self._failures: list[BaseException] = []
@@ -52,9 +59,9 @@ class Gateway:
     def state(self) -> str:
         if not self._health.reachable():
             return "broker_unreachable"
-        if not self._health.caught_up.is_set():
+        if not self._decider.ready.is_set():
             return "starting"
-        return "serving" if self._desk.has_arm() else "waiting_for_arms"
+        return "serving" if self._decider.has_arm() else "waiting_for_arms"
 
     def run(self, listener: socket.socket, stop: threading.Event) -> None:
         """Serve until `stop` is set."""
@@ -71,10 +78,10 @@ class Gateway:
     @contextmanager
     def _following(self) -> Iterator[None]:
         self._health.heard()
-        jobs = (self._watch, self._read_orders, self._write_served, self._write_rewards)
+        jobs = (self._follow, self._read_orders, self._write_served, self._write_rewards)
         threads = [self._start(job) for job in jobs]
         try:
-            self._health.caught_up.wait(_CATCH_UP_S)  # spares early callers a 503, unless the topic is huge
+            self._decider.ready.wait(_CATCH_UP_S)  # spares early callers a 503, unless the topic is huge
             yield
         finally:
             self._halt.set()
@@ -84,11 +91,11 @@ class Gateway:
 
     @contextmanager
     def _serving(self, listener: socket.socket) -> Iterator[None]:
-        settings, name = self._settings, self._topics.name
-        tokens = Tokens(_secret(settings.token_secret), name)
-        routes = Routes(name, self._desk, self._health, tokens, self._rewards, self._metrics)
-        app = create_app(routes, needs_key=settings.api_key is not None)
-        server = http_server(Guard(app, settings.api_key, settings.limits, self._metrics))
+        options, name = self._options, self._topics.name
+        tokens = Tokens(_secret(options.token_secret), name)
+        routes = Routes(name, self._decider, self._health, tokens, self._rewards, self._metrics)
+        app = create_app(routes, needs_key=options.api_key is not None)
+        server = http_server(RequestChecks(app, options.api_key, options.limits, self._metrics))
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         thread = self._start(lambda: server.run([listener]))
@@ -112,27 +119,61 @@ class Gateway:
         thread.start()
         return thread
 
-    def _watch(self) -> None:
-        watcher = Watcher(self._transport, self._topics, self._settings.limits, self._desk, self._health)
-        repeat(watcher.step, self._halt)
-        watcher.close()
+    def _follow(self) -> None:
+        with closing(Follower(self._transport)) as follower:
+            reader = ExperimentReader(follower, self._topics, self._options.limits, self._decider)
+            check_at = 0.0
+
+            def step() -> None:
+                nonlocal check_at
+                if time.monotonic() >= check_at:
+                    self._transport.describe(self._topics.status)  # shows that the broker is there
+                    self._health.heard()
+                    reader.check()
+                    check_at = time.monotonic() + _CHECK_S
+                reader.advance()
+                time.sleep(_REST_S if self._decider.ready.is_set() else 0)
+                follower.poll(_POLL_S)
+
+            self._repeat(step)
 
     def _read_orders(self) -> None:
-        member = self._transport.member(f"{self._topics.name}.gateway", self._topics.pulls)
-        orders = OrderReader(
-            member, self._desk, self._health, lambda: self._transport.spans(self._topics.pulls)
-        )
-        repeat(orders.step, self._halt)
-        orders.close()
+        decider, topic, skipped = self._decider, self._topics.pulls, SkippedRecords()
+
+        def keep_only(partitions: frozenset[int]) -> None:
+            with decider.lock:
+                decider.pulls.keep_only(partitions)
+
+        def commit() -> None:
+            with decider.lock:
+                needed = [order.source for order in decider.pulls.by_id.values()]
+            share.commit(needed)
+
+        def step() -> None:
+            for orders, source in share.poll(_POLL_S) if decider.ready.wait(_POLL_S) else ():
+                try:
+                    decider.add_orders(orders, source, time.time() * 1000)
+                except Rejected as fault:
+                    skipped.add("pulls", topic, source.partition, source.offset, fault)
+            if time.monotonic() >= share.commit_at and self._health.reachable():
+                commit()
+
+        with closing(self._transport.member(f"{self._topics.name}.gateway", topic)) as member:
+            share = OrderShare(member, topic, skipped, keep_only)
+            self._repeat(step)
+            commit()
+
+    def _repeat(self, step: Callable[[], None]) -> None:
+        Outage(StreamBanditError).repeat(step, self._halt)
 
     def _write_served(self) -> None:
-        writer = ServedWriter(self._transport, self._topics.rewards, self._desk, self._health, self._halt)
-        repeat(writer.step, self._halt)
+        writer = ServedWriter(self._transport, self._topics.rewards, self._decider, self._health, self._halt)
+        self._repeat(writer.step)
         with suppress(StreamBanditError):
             writer.flush()
 
     def _write_rewards(self) -> None:
-        repeat(self._rewards.step, self._halt)
+        self._repeat(self._rewards.step)
 
 
 def _secret(given: str | None) -> str:

@@ -5,7 +5,7 @@ import os
 from typing import NamedTuple
 
 
-class Pull(NamedTuple):
+class ServedPull(NamedTuple):
     order: str
     seq: int
     by: str
@@ -25,14 +25,14 @@ class Tokens:
     def __init__(self, secret: str, experiment: str) -> None:
         self._key = hmac.digest(os.fsencode(secret), f"stream-bandit token {experiment}".encode(), "sha256")
 
-    def for_pull(self, pull: Pull) -> bytes:
+    def for_pull(self, pull: ServedPull) -> bytes:
         return self._sign(f"p.{pull.by}.{pull.seq}.{pull.order.encode().hex()}".encode())
 
     def for_other(self, tag: str, serial: int) -> bytes:
         """`tag` and `serial` only make it unique, for applications that file their views by token."""
         return self._sign(f"n.{tag}.{serial}.".encode())
 
-    def read(self, token: str) -> Pull | None:
+    def read(self, token: str) -> ServedPull | None:
         """The token's pull, or None if its decision is not learned from."""
         if not token.isascii():
             raise Forged
@@ -40,7 +40,7 @@ class Tokens:
         if not hmac.compare_digest(self._sign(claim.encode()), token.encode()):
             raise Forged
         kind, by, seq, order = claim.split(".")
-        return Pull(bytes.fromhex(order).decode(), int(seq), by) if kind == "p" else None
+        return ServedPull(bytes.fromhex(order).decode(), int(seq), by) if kind == "p" else None
 
     def _sign(self, claim: bytes) -> bytes:
         return b"%b.%b" % (claim, hmac.digest(self._key, claim, "sha256")[:16].hex().encode())

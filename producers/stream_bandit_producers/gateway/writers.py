@@ -13,8 +13,8 @@ from contextlib import suppress
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import Transport
 from stream_bandit.wire.rewards import Report, encode_reports
-from stream_bandit_producers.gateway.desk import Desk
-from stream_bandit_producers.gateway.health import Health
+from stream_bandit_producers.gateway.decider import Decider
+from stream_bandit_producers.gateway.health import BrokerHealth
 
 _SERVED_EVERY_S = 0.05
 MAX_WAITING_REWARDS = 10_000
@@ -26,13 +26,13 @@ def _write(transport: Transport, topic: str, reports: Sequence[Report]) -> None:
 
 
 class ServedWriter:
-    """Sends the book's `served` and `gone` reports on a timer, and repeats a batch until Kafka has it."""
+    """Sends the `served` and `gone` reports on a timer, and repeats a batch until Kafka has it."""
 
     def __init__(
-        self, transport: Transport, topic: str, desk: Desk, health: Health, stop: threading.Event
+        self, transport: Transport, topic: str, decider: Decider, health: BrokerHealth, stop: threading.Event
     ) -> None:
         self._transport, self._topic = transport, topic
-        self._desk, self._health, self._stop = desk, health, stop
+        self._decider, self._health, self._stop = decider, health, stop
         self._batch: list[Report] = []
 
     def step(self) -> None:
@@ -41,8 +41,8 @@ class ServedWriter:
 
     def flush(self) -> None:
         self._send()
-        with self._desk.lock:
-            self._batch = self._desk.book.drain()
+        with self._decider.lock:
+            self._batch = self._decider.pulls.drain()
         self._send()
 
     def _send(self) -> None:

@@ -1,47 +1,38 @@
 """The reports of a stretch of pulls. They depend on the seed and the stretch alone, never on timing."""
 
-from dataclasses import dataclass
 from hashlib import blake2b
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_bandit.catalogue.rewards import Distribution
 from stream_bandit.wire.rewards import Report
+from stream_bandit_producers.orders import OpenOrder
 from stream_bandit_producers.simulator.behaviour import Behaviour
 
-#: The partition and offset of a record of orders.
-Place = tuple[int, int]
 
-
-@dataclass(slots=True)
-class OpenOrder:
-    id: str
-    arm: str
-    count: int
-    expires_at: int
+class Payout(NamedTuple):
     pays: Distribution
-    turn: int  # its number among the orders of its arm; unlike the id, this is the same in every run
-    place: Place
-    served: int = 0
+    turn: int  # the order's number among those of its arm; unlike the id, this is the same in every run
 
 
-class Draws:
+class RewardDraws:
     def __init__(self, behaviour: Behaviour) -> None:
         self._behaviour = behaviour
         self._bits = np.random.PCG64(0)
         self._rng = np.random.Generator(self._bits)
 
-    def reports(self, order: OpenOrder, seq: int, count: int) -> list[Report]:
-        behaviour, rng = self._behaviour, self._rng
-        self._reseed(f"{behaviour.seed} {order.turn} {seq} {order.arm}")
+    def reports(self, order: OpenOrder[Payout], seq: int, count: int) -> list[Report]:
+        behaviour, rng, (pays, turn) = self._behaviour, self._rng, order.terms
+        self._reseed(f"{behaviour.seed} {turn} {seq} {order.arm}")
         reports: list[Report]
         if count == 1:
-            reports = [{"order": order.id, "seq": seq, "reward": order.pays.total(rng, 1)}]
+            reports = [{"order": order.id, "seq": seq, "reward": pays.total(rng, 1)}]
         elif behaviour.per_pull:
-            rewards = enumerate(order.pays.draws(rng, count).tolist(), seq)
+            rewards = enumerate(pays.draws(rng, count).tolist(), seq)
             reports = [{"order": order.id, "seq": pull, "reward": reward} for pull, reward in rewards]
         else:
-            reports = [{"order": order.id, "seq": seq, "count": count, "total": order.pays.total(rng, count)}]
+            reports = [{"order": order.id, "seq": seq, "count": count, "total": pays.total(rng, count)}]
         if behaviour.loss:
             reports = [report for report in reports if rng.random() >= behaviour.loss]
         if behaviour.duplicates:

@@ -1,48 +1,36 @@
 """What only the simulator knows: the true mean of every arm alive."""
 
 import math
-from collections import OrderedDict
 
 from pydantic_core import from_json
 
 from stream_bandit.catalogue.rewards import NoDistribution, distribution
+from stream_bandit.wire.stamps import ArmRecord
+from stream_bandit_producers.arms import NewestArms
 
 
-class Truth:
-    """Holds an id and a mean for each arm alive, and the last `max_retirements` retired ids.
+class TrueMeans(NewestArms[float]):
+    """One thread writes; another may read at any time."""
 
-    One thread writes; another may read at any time.
-    """
+    best = -math.inf
+    _best_arm: str | None = None
+    _best_fell = False
 
-    def __init__(self, max_retirements: int) -> None:
-        self._max_retirements = max_retirements
-        self._best_arm: str | None = None
-        self._best_fell = False
-        self.alive: dict[str, float] = {}
-        self.retired: OrderedDict[str, None] = OrderedDict()
-        self.best = -math.inf
-
-    def note(self, arm: str, payload: bytes | None) -> None:
-        """Take in a checked record of the arms topic. `best` is right again after `settle`."""
-        mean = _mean(payload)
+    def update(self, record: ArmRecord) -> None:
+        """`best` is right again after `settle`."""
+        mean = _mean(record.payload)
+        if not self.note(record.id, record.stamp, None if record.payload is None else mean):
+            return
         if mean > self.best:
-            self._best_arm, self.best, self._best_fell = arm, mean, False
-        elif arm == self._best_arm and mean < self.best:
+            self._best_arm, self.best, self._best_fell = record.id, mean, False
+        elif record.id == self._best_arm and mean < self.best:
             self._best_fell = True
-        if payload is None:
-            self.retired[arm] = None
-            self.alive.pop(arm, None)
-            if len(self.retired) > self._max_retirements:
-                self.retired.popitem(last=False)
-        else:
-            self.retired.pop(arm, None)
-            self.alive[arm] = mean
 
     def settle(self) -> None:
         """Search for the best arm, which is too slow to do for each record."""
         if self._best_fell:
-            self._best_arm = max(self.alive, key=self.alive.__getitem__, default=None)
-            self.best = -math.inf if self._best_arm is None else self.alive[self._best_arm]
+            means = ((mean, arm) for arm, (_, mean) in self.alive.items())
+            self.best, self._best_arm = max(means, default=(-math.inf, None))
             self._best_fell = False
 
 

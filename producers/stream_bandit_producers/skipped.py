@@ -1,9 +1,8 @@
-"""Counting and logging what the simulator cannot use."""
+"""Counting and logging what a producer cannot use."""
 
 import logging
 import time
 
-from stream_bandit.transport.base import Batch
 from stream_bandit.wire.base import Rejected
 
 log = logging.getLogger(__name__)
@@ -12,14 +11,14 @@ _REASONS = {"arms": ("malformed", "too_large"), "pulls": ("malformed", "version"
 _LINES, _PERIOD_S = 100, 60.0
 
 
-class Faults:
+class SkippedRecords:
     def __init__(self) -> None:
         self.rejected = {(role, reason): 0 for role, reasons in _REASONS.items() for reason in reasons}
         self._lines, self._period_ends = 0, 0.0
 
-    def reject(self, role: str, batch: Batch, offset: int, fault: Rejected) -> None:
+    def add(self, role: str, topic: str, partition: int, offset: int, fault: Rejected) -> None:
         self.rejected[role, fault.reason] = self.rejected.get((role, fault.reason), 0) + 1
-        self.warn(f"skipped offset {offset} in partition {batch.partition} of {batch.topic}: {fault}")
+        self.warn(f"skipped offset {offset} in partition {partition} of {topic}: {fault}")
 
     def warn(self, message: str) -> None:
         """Log it, unless a flood of bad records would drown the log."""

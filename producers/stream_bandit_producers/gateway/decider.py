@@ -1,6 +1,5 @@
 """Which arm to show: an open order's, else the champion, else the best arm that is left."""
 
-import secrets
 import threading
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,33 +7,33 @@ from typing import NamedTuple
 from pydantic_core import to_json
 
 from stream_bandit.limits import Limits
+from stream_bandit.wire.pulls import Order
 from stream_bandit.wire.status import Status
-from stream_bandit_producers.gateway.arms import Arms
-from stream_bandit_producers.gateway.book import Book
-from stream_bandit_producers.gateway.tokens import Pull
+from stream_bandit_producers.gateway.arms import RecentArms
+from stream_bandit_producers.gateway.pulls import OrderedPulls
+from stream_bandit_producers.gateway.tokens import ServedPull
+from stream_bandit_producers.orders import OrderSource
 
 
 class Choice(NamedTuple):
     arm: str
     payload: bytes
-    pull: Pull | None  # None if the decision is not learned from
+    pull: ServedPull | None  # None if the decision is not learned from
 
 
-def new_tag() -> str:
-    return secrets.token_urlsafe(9)
-
-
-class Desk:
-    """All that a decision depends on. Threads hold `lock` to use `book` or `arms`, and never across I/O."""
+class Decider:
+    """All that a decision depends on. Threads hold `lock` to use `pulls` or `arms`, and never across I/O."""
 
     def __init__(self, limits: Limits, explore_share: float, draw: Callable[[], float]) -> None:
         self.lock = threading.Lock()
-        self.book = Book(limits, new_tag)
-        self.arms = Arms(limits)
+        #: Set once it is known which arms are retired and which pulls were served.
+        self.ready = threading.Event()
+        self.pulls = OrderedPulls(limits)
+        self.arms = RecentArms(limits.max_retirements)
         self.status: Status | None = None
         self._explore_share = explore_share
         self._draw = draw
-        self._ranked: list[tuple[str, bytes]] = []
+        self.ranked: list[tuple[str, bytes]] = []
 
     @property
     def reward_range(self) -> tuple[float, float] | None:
@@ -52,24 +51,30 @@ class Desk:
         ranked = [(other.arm, other.payload) for other in status.runners_up]
         if status.champion is not None:
             ranked.insert(0, (status.champion, status.champion_payload or {}))
-        self._ranked = [(arm, to_json(payload, inf_nan_mode="null")) for arm, payload in ranked]
+        self.ranked = [(arm, to_json(payload, inf_nan_mode="null")) for arm, payload in ranked]
         self.status = status
+
+    def add_orders(self, orders: list[Order], source: OrderSource, now: float) -> None:
+        if now <= source.expires_at and source.sent_at >= self.void_before:
+            with self.lock:
+                for order in orders:
+                    self.pulls.add(order, source)
 
     def decide(self, now: float, may_learn: bool) -> Choice | None:
         """`now` is in Unix milliseconds. None if there is no arm at all."""
         with self.lock:
             explore = may_learn and self._draw() < self._explore_share
-            if explore and (taken := self.book.take(now, self.arms.retired)):
+            if explore and (taken := self.pulls.take(now, self.arms.retired)):
                 arm, payload, pull = taken
                 return Choice(arm, self.arms.payload(arm, payload), pull)
             return self._best()
 
     def has_arm(self) -> bool:
         with self.lock:
-            return self._best() is not None or len(self.book) > 0
+            return self._best() is not None or bool(self.pulls.by_id)
 
     def _best(self) -> Choice | None:
-        for arm, payload in self._ranked:
+        for arm, payload in self.ranked:
             if arm not in self.arms.retired:
                 return Choice(arm, self.arms.payload(arm, payload), None)
         spare = self.arms.any_live()

@@ -11,18 +11,18 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stream_bandit.limits import Limits
-from stream_bandit_producers.gateway.metrics import Metrics
+from stream_bandit_producers.gateway.metrics import GatewayMetrics
 
 _BODY_TIMEOUT_S = 10
 
 
-class Guard:
+class RequestChecks:
     """Leaves the request's body in `scope["body"]`.
 
     Starlette's own body limit would not name the setting, and would let a refused request use up a pull.
     """
 
-    def __init__(self, app: ASGIApp, api_key: str | None, limits: Limits, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, api_key: str | None, limits: Limits, metrics: GatewayMetrics) -> None:
         self._app, self._limits, self._durations = app, limits, metrics.durations
         self._api_key = None if api_key is None else os.fsencode(api_key)
 

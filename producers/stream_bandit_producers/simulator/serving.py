@@ -1,0 +1,117 @@
+"""Which pulls are served when. Orders in, reports out, and no I/O."""
+
+import math
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from stream_bandit.catalogue.rewards import NoDistribution, distribution
+from stream_bandit.wire.pulls import Order
+from stream_bandit.wire.rewards import Report
+from stream_bandit_producers.orders import OpenOrder, OpenOrders, OrderSource
+from stream_bandit_producers.pace import Pace
+from stream_bandit_producers.simulator.behaviour import Behaviour
+from stream_bandit_producers.simulator.draws import Payout, RewardDraws
+from stream_bandit_producers.simulator.truth import TrueMeans
+
+# Twice the default limit on M, since a slot has one order open.
+MOST_ORDERS = 200_000
+MOST_DELAYED = 1_000_000
+# A step ends after about this many reports, so that a huge order starves nothing and fills no buffer.
+_REPORTS_PER_STEP = 2000
+_PER_PULL_STRETCH = 500
+# Under --rate, open orders take turns this many times a second.
+_TURNS_PER_S = 200
+
+
+@dataclass
+class ReportsDue:
+    """Reports to write, and the records that may not be committed until they are written."""
+
+    reports: list[Report] = field(default_factory=list)
+    sources: set[OrderSource] = field(default_factory=set)
+
+
+class OrderServer:
+    """`now` is monotonic seconds, and `now_ms` Unix time."""
+
+    def __init__(self, behaviour: Behaviour, truth: TrueMeans, warn: Callable[[str], None]) -> None:
+        self._behaviour, self._truth, self._warn = behaviour, truth, warn
+        self._draws, self._pace = RewardDraws(behaviour), Pace(behaviour.rate)
+        self._stretch = _PER_PULL_STRETCH if behaviour.per_pull else 2**63
+        if behaviour.rate:
+            self._stretch = min(self._stretch, max(1, int(behaviour.rate / _TURNS_PER_S)))
+        self._delayed: deque[tuple[float, OpenOrder[Payout], int, int]] = deque()
+        self._turns: Counter[str] = Counter()
+        self._due = ReportsDue()
+        self.orders: OpenOrders[Payout] = OpenOrders(MOST_ORDERS)
+        self.regret = 0.0
+        self.pulls_served = 0
+
+    def take(self, order: Order, source: OrderSource) -> None:
+        """Raises `Rejected`."""
+        if not (pulls := self.orders.to_open(order, source)):
+            return
+        try:
+            self.orders.open(
+                order, pulls, source, Payout(distribution(order.payload), self._next_turn(order.arm))
+            )
+        except NoDistribution as cause:
+            self._warn(f"answering gone for the arm {order.arm[:80]!r}, since {cause}")
+            self._say([{"order": order.id, "gone": True}], source)
+
+    def sources(self) -> Iterator[OrderSource]:
+        """The records for which something is still to be reported."""
+        yield from self._due.sources
+        yield from (order.source for order in self.orders.by_id.values())
+        yield from (order.source for _, order, _, _ in self._delayed)
+
+    def due_at(self) -> float:
+        """When `step` next has work, if no order arrives."""
+        delayed_at = self._delayed[0][0] if self._delayed else math.inf
+        return min(delayed_at, self._pace.next_at) if self._can_serve() else delayed_at
+
+    def step(self, now: float, now_ms: float) -> ReportsDue:
+        reports, delayed = self._due.reports, self._delayed
+        while delayed and delayed[0][0] <= now and len(reports) < _REPORTS_PER_STEP:
+            _, order, seq, count = delayed.popleft()
+            self._say(self._draws.reports(order, seq, count), order.source)
+        while self._can_serve() and self._pace.next_at <= now and len(reports) < _REPORTS_PER_STEP:
+            if turn := self.orders.next(now_ms):
+                self._serve(turn, now)
+        due, self._due = self._due, ReportsDue()
+        return due
+
+    def _next_turn(self, arm: str) -> int:
+        alive = self._truth.alive
+        if len(self._turns) > len(alive) + MOST_ORDERS:  # or arms that come and go would pile up
+            self._turns = Counter({known: turns for known, turns in self._turns.items() if known in alive})
+        self._turns[arm] += 1
+        return self._turns[arm]
+
+    def _can_serve(self) -> bool:
+        return bool(self.orders.by_id) and len(self._delayed) < MOST_DELAYED
+
+    def _serve(self, order: OpenOrder[Payout], now: float) -> None:
+        if order.arm in self._truth.retired:
+            self._say([{"order": order.id, "gone": True}], order.source)
+            self.orders.close(order)
+            return
+        behaviour, seq = self._behaviour, order.next_seq
+        count = min(self._stretch, order.stop - seq)
+        self.orders.advance(order, count)
+        self._pace.spend(count, now)
+        self.regret += count * max(self._truth.best - order.terms.pays.mean, 0.0)
+        self.pulls_served += count
+        # Without `served`, a pull whose reward is slow or lost would look as if it had never been made.
+        if behaviour.delay or behaviour.loss:
+            self._say([{"order": order.id, "seq": seq, "count": count, "served": True}], order.source)
+        if behaviour.delay:
+            self._delayed.append((now + behaviour.delay, order, seq, count))
+        else:
+            self._say(self._draws.reports(order, seq, count), order.source)
+
+    def _say(self, reports: list[Report], source: OrderSource) -> None:
+        if reports:
+            self._due.reports += reports
+            self._due.sources.add(source)
