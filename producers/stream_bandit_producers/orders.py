@@ -25,7 +25,7 @@ class OrderSource(NamedTuple):
 
 
 @dataclass(slots=True)
-class OpenOrder(Generic[Terms]):
+class TakenOrder(Generic[Terms]):
     id: str
     arm: str
     next_seq: int
@@ -34,13 +34,13 @@ class OpenOrder(Generic[Terms]):
     terms: Terms  # what this kind of producer needs to serve it
 
 
-class OpenOrders(Generic[Terms]):
+class TakenOrders(Generic[Terms]):
     """Orders take turns. Forgetting one costs traffic only: the consumer counts no pull twice."""
 
     def __init__(self, most: int) -> None:
         """At `most` so many are open, and as many closed ones are remembered."""
         self._most = most
-        self.by_id: OrderedDict[str, OpenOrder[Terms]] = OrderedDict()
+        self.by_id: OrderedDict[str, TakenOrder[Terms]] = OrderedDict()
         self._served: OrderedDict[str, int] = OrderedDict()
         self._reported: OrderedDict[str, int] = OrderedDict()
 
@@ -67,9 +67,9 @@ class OpenOrders(Generic[Terms]):
         return range(start, stop)
 
     def open(self, order: Order, pulls: range, source: OrderSource, terms: Terms) -> None:
-        self.by_id[order.id] = OpenOrder(order.id, order.arm, pulls.start, pulls.stop, source, terms)
+        self.by_id[order.id] = TakenOrder(order.id, order.arm, pulls.start, pulls.stop, source, terms)
 
-    def next(self, now_ms: float) -> OpenOrder[Terms] | None:
+    def next(self, now_ms: float) -> TakenOrder[Terms] | None:
         """The order whose turn it is. Closes those before it that have expired."""
         while self.by_id:
             order = next(iter(self.by_id.values()))
@@ -78,7 +78,7 @@ class OpenOrders(Generic[Terms]):
             self.close(order)
         return None
 
-    def advance(self, order: OpenOrder[Terms], pulls: int) -> None:
+    def advance(self, order: TakenOrder[Terms], pulls: int) -> None:
         """End the order's turn."""
         order.next_seq += pulls
         if order.next_seq >= order.stop:
@@ -98,7 +98,7 @@ class OpenOrders(Generic[Terms]):
         for order in [order for order in self.by_id.values() if order.source.partition not in partitions]:
             self.close(order)
 
-    def close(self, order: OpenOrder[Terms]) -> None:
+    def close(self, order: TakenOrder[Terms]) -> None:
         del self.by_id[order.id]
         self._remember(self._served, order.id, order.next_seq)
 

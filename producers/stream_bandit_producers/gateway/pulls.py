@@ -11,7 +11,7 @@ from stream_bandit.wire.base import Rejected
 from stream_bandit.wire.pulls import Order
 from stream_bandit.wire.rewards import Report
 from stream_bandit_producers.gateway.tokens import ServedPull
-from stream_bandit_producers.orders import OpenOrder, OpenOrders, OrderSource
+from stream_bandit_producers.orders import OrderSource, TakenOrder, TakenOrders
 
 # Reports that may wait for the writer. At this many no pull is handed out, so none is ever dropped.
 MAX_UNSENT = 100_000
@@ -28,7 +28,7 @@ class _Serving:
     unsent: Report | None = None  # the `served` that the next pull may extend
 
 
-class OrderedPulls(OpenOrders[_Serving]):
+class OrderedPulls(TakenOrders[_Serving]):
     def __init__(self, limits: Limits) -> None:
         # Twice the slots: an evicted arm's order may still be open beside its successor's.
         super().__init__(2 * limits.max_memory)
@@ -79,11 +79,11 @@ class OrderedPulls(OpenOrders[_Serving]):
                 order.terms.unsent = None
         return reports
 
-    def close(self, order: OpenOrder[_Serving]) -> None:
+    def close(self, order: TakenOrder[_Serving]) -> None:
         super().close(order)
         self._payload_bytes -= len(order.terms.payload)
 
-    def _serve(self, order: OpenOrder[_Serving]) -> ServedPull:
+    def _serve(self, order: TakenOrder[_Serving]) -> ServedPull:
         seq, report = order.next_seq, order.terms.unsent
         if report is None or (report["seq"] or 0) + (report["count"] or 0) != seq:
             report = {"order": order.id, "seq": seq, "count": 0, "served": True, "by": order.terms.by}

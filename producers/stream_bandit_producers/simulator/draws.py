@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_bandit.catalogue.rewards import Distribution
 from stream_bandit.wire.rewards import Report
-from stream_bandit_producers.orders import OpenOrder
+from stream_bandit_producers.orders import TakenOrder
 from stream_bandit_producers.simulator.behaviour import Behaviour
 
 
@@ -22,7 +22,7 @@ class RewardDraws:
         self._bits = np.random.PCG64(0)
         self._rng = np.random.Generator(self._bits)
 
-    def reports(self, order: OpenOrder[Payout], seq: int, count: int) -> list[Report]:
+    def reports(self, order: TakenOrder[Payout], seq: int, count: int) -> list[Report]:
         behaviour, rng, (pays, turn) = self._behaviour, self._rng, order.terms
         self._reseed(f"{behaviour.seed} {turn} {seq} {order.arm}")
         reports: list[Report]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from stream_bandit.catalogue.rewards import NoDistribution, distribution
 from stream_bandit.wire.pulls import Order
 from stream_bandit.wire.rewards import Report
-from stream_bandit_producers.orders import OpenOrder, OpenOrders, OrderSource
+from stream_bandit_producers.orders import OrderSource, TakenOrder, TakenOrders
 from stream_bandit_producers.pace import Pace
 from stream_bandit_producers.simulator.behaviour import Behaviour
 from stream_bandit_producers.simulator.draws import Payout, RewardDraws
@@ -41,10 +41,10 @@ class OrderServer:
         self._stretch = _PER_PULL_STRETCH if behaviour.per_pull else 2**63
         if behaviour.rate:
             self._stretch = min(self._stretch, max(1, int(behaviour.rate / _TURNS_PER_S)))
-        self._delayed: deque[tuple[float, OpenOrder[Payout], int, int]] = deque()
+        self._delayed: deque[tuple[float, TakenOrder[Payout], int, int]] = deque()
         self._turns: Counter[str] = Counter()
         self._due = ReportsDue()
-        self.orders: OpenOrders[Payout] = OpenOrders(MOST_ORDERS)
+        self.orders: TakenOrders[Payout] = TakenOrders(MOST_ORDERS)
         self.regret = 0.0
         self.pulls_served = 0
 
@@ -92,7 +92,7 @@ class OrderServer:
     def _can_serve(self) -> bool:
         return bool(self.orders.by_id) and len(self._delayed) < MOST_DELAYED
 
-    def _serve(self, order: OpenOrder[Payout], now: float) -> None:
+    def _serve(self, order: TakenOrder[Payout], now: float) -> None:
         if order.arm in self._truth.retired:
             self._say([{"order": order.id, "gone": True}], order.source)
             self.orders.close(order)
