@@ -17,7 +17,7 @@ from enum import Enum
 import numpy as np
 
 from stream_bandit.engine.checks import check_settings
-from stream_bandit.engine.plain import restore_policy, save_policy
+from stream_bandit.engine.policy_state import check_columns, restore_policy, save_policy
 from stream_bandit.engine.progress import HeldArm, OpenOrder, Progress
 from stream_bandit.engine.slots import PolicyError, SlotTable
 from stream_bandit.engine.stored import EngineState, checked
@@ -255,6 +255,8 @@ class Engine:
         """On a new engine. The open orders are then in the view, and not in the progress."""
         saved = checked(EngineState, stored)
         restore_policy(self._policy, saved["policy"])
+        if saved["orders_made"]:
+            check_columns(self._policy, saved["policy"], saved["slots"]["columns"])
         self._rng.bit_generator.state = saved["random"]
         self.slots.restore(saved["slots"])
         self.stream.restore(saved["stream"])

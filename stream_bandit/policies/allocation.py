@@ -25,6 +25,7 @@ class Allocation(ABC):
     needs_range: ClassVar[bool] = False
     #: Whether `left` must be finite.
     needs_horizon: ClassVar[bool] = False
+    columns: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         self.settings = settings

@@ -10,10 +10,12 @@ from stream_bandit.policies.champion import held_means
 from stream_bandit.policies.checks import spread
 from stream_bandit.policies.screening import Screening
 from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.stored import stored
 
 _FIRST_PRECISION = 0.5
 
 
+@stored()
 class ConstantSpace(Screening):
     """With L = 3 ln T, pull each arm up to ⌈2L/g²⌉ times. Commit if the two best means differ by more than g.
 
@@ -24,15 +26,13 @@ class ConstantSpace(Screening):
 
     needs_horizon = True
 
-    def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
-        super().__init__(settings, rng)
-        #: g, for rewards in [0, 1].
-        self.precision = _FIRST_PRECISION
-        #: An arm whose upper bound is under this leaves. None in the first pass.
-        self.cutoff: float | None = None
-        #: The best mean among the arms evicted in this pass.
-        self.second_mean: float | None = None
-        self.committed = False
+    #: g, for rewards in [0, 1].
+    precision: float = _FIRST_PRECISION
+    #: An arm whose upper bound is under this leaves. None in the first pass.
+    cutoff: float | None = None
+    #: The best mean among the arms evicted in this pass.
+    second_mean: float | None = None
+    committed: bool = False
 
     @classmethod
     def first_allowance(cls, settings: Settings, horizon: int, arms: int) -> int:

@@ -2,15 +2,15 @@
 
 import math
 
-import numpy as np
-
 from stream_bandit.policies.base import Pull, Slots, Stream
 from stream_bandit.policies.batching import top_up, whole_pulls
 from stream_bandit.policies.checks import refuse_bad_gap, unit_gap
 from stream_bandit.policies.screening import Screening
 from stream_bandit.policies.settings import MOST_PULLS, Settings
+from stream_bandit.policies.stored import stored
 
 
+@stored()
 class ExploreThenCommit(Screening):
     """Pull each arm N times, then only the best mean. N = ⌈ln T/Δ²⌉ with `--gap`, else ⌈(T/K)^⅔·(ln T)^⅓⌉.
 
@@ -19,11 +19,9 @@ class ExploreThenCommit(Screening):
 
     uses = ("gap",)
 
-    def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
-        super().__init__(settings, rng)
-        #: Without a horizon: the one assumed for now, and the run's settled pulls when it began.
-        self.assumed_horizon = 0
-        self.pass_start = 0
+    #: Without a horizon: the one assumed for now, and the run's settled pulls when it began.
+    assumed_horizon: int = 0
+    pass_start: int = 0
 
     @classmethod
     def check(cls, settings: Settings, arm_count: int | None) -> list[str]:

@@ -11,6 +11,7 @@ from stream_bandit.policies.checks import refuse_one_slot, refuse_unused
 from stream_bandit.policies.gauntlet_orders import HALF_LIFE_STEP, OrderSizes
 from stream_bandit.policies.gauntlet_trial import Field, Score
 from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.stored import stored
 
 _FIRST = 20  # the first pass's allowance
 _LAST = 0.7  # the last pass's, as a share of the remaining pulls per arm
@@ -20,6 +21,7 @@ _RUNNER_UP = 0.15  # the second best arm's allowance between passes, as a share 
 _FINALISTS = 6  # the challengers that have such a share
 
 
+@stored(columns=lambda _: ("allowance", "arrival"))
 class Gauntlet(Policy):
     """An arm is pulled until it is shown not to beat the champion by a margin, or takes its place.
 
@@ -32,21 +34,23 @@ class Gauntlet(Policy):
     waits = False
     fades = True
 
+    allowance: float  # of this pass
+    credit: float = 0.0  # the allowance under which earlier passes tried every arm
+    next_pass_at: float = 0.0  # in settled pulls, like `faded_at`
+    faded_at: int = 0
+    evicted_pulls: float = 0.0
+    evicted_sum: float = 0.0
+    evicted_loss: float = 0.0  # what their trials earned less than the champion of their day
+    evicted_best: float | None = None  # a mean that one arm evicted in this pass surely has
+    arrived: int = 0  # arrivals taken in since this pass began
+    read_arrivals: bool = False  # whether the last read was of arrivals
+    lone_pulls: float = 0.0  # the champion's, while it waited for the challengers' rewards
+
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         super().__init__(settings, rng)
         self._first = float(_first_allowance(settings))
         self._half_life = settings.half_life or math.inf
-        self.allowance = self._first  # of this pass
-        self.credit = 0.0  # the allowance under which earlier passes tried every arm
-        self.next_pass_at = 0.0  # in settled pulls, like `faded_at`
-        self.faded_at = 0
-        self.evicted_pulls = 0.0
-        self.evicted_sum = 0.0
-        self.evicted_loss = 0.0  # what their trials earned less than the champion of their day
-        self.evicted_best: float | None = None  # a mean that one arm evicted in this pass surely has
-        self.arrived = 0  # arrivals taken in since this pass began
-        self.read_arrivals = False  # whether the last read was of arrivals
-        self.lone_pulls = 0.0  # the champion's, while it waited for the challengers' rewards
+        self.allowance = self._first
 
     @classmethod
     def check(cls, settings: Settings, arm_count: int | None) -> list[str]:

@@ -11,20 +11,23 @@ from stream_bandit.policies.base import Action, Policy, Pull, Read, Slots, Strea
 from stream_bandit.policies.batching import whole_pulls
 from stream_bandit.policies.checks import refuse_unused
 from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.stored import stored
 
 # Without a horizon, the first guess at one allows each arm this many orders.
 _FIRST_HORIZON_ORDERS = 4
 
 
+@stored(columns=lambda policy: policy._rule.columns)
 class Allocating(Policy):
     """A policy that leaves the sharing of pulls to an allocation rule."""
+
+    #: The run's settled pulls when the statistics were last fresh.
+    window_start: int = 0
+    window_budget: int = 0
 
     def __init__(self, settings: Settings, rng: np.random.Generator, rule: type[Allocation]) -> None:
         super().__init__(settings, rng)
         self._rule = rule(settings, rng)
-        #: The run's settled pulls when the statistics were last fresh.
-        self.window_start = 0
-        self.window_budget = 0
 
     def open_window(self, slots: Slots, budget: int) -> None:
         self._rule.restart(slots)

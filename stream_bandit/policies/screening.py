@@ -12,8 +12,10 @@ from stream_bandit.policies.batching import next_order
 from stream_bandit.policies.champion import crown_best_mean, keep_only_champion
 from stream_bandit.policies.checks import refuse_one_slot, refuse_unused
 from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.stored import stored
 
 
+@stored()
 class Screening(Policy):
     """Tries M − 1 challengers side by side, so M = 2 takes one arm after another.
 
@@ -24,12 +26,10 @@ class Screening(Policy):
     #: Which of `SPECIAL_OPTIONS` it reads.
     uses: ClassVar[tuple[str, ...]] = ()
 
-    def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
-        super().__init__(settings, rng)
-        #: The most pulls that an arm is tried with in this pass. 0 until the first is planned.
-        self.allowance = 0
-        #: Whether the held arms are on trial.
-        self.trying = False
+    #: The most pulls that an arm is tried with in this pass. 0 until the first is planned.
+    allowance: int = 0
+    #: Whether the held arms are on trial.
+    trying: bool = False
 
     @classmethod
     def check(cls, settings: Settings, arm_count: int | None) -> list[str]:

@@ -9,8 +9,10 @@ from stream_bandit.policies.champion import held_means
 from stream_bandit.policies.checks import spread
 from stream_bandit.policies.screening import Screening
 from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.stored import stored
 
 
+@stored(columns=lambda _: ("set_bound",))
 class StreamingElimination(Screening):
     """Pass b of B allows each arm N_b/(K·B) pulls, where N_b = T^a·√N_(b−1) and a = 2^B/(2^(B+1) − 1).
 
@@ -21,11 +23,9 @@ class StreamingElimination(Screening):
     needs_horizon = True
     uses = ("passes",)
 
-    def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
-        super().__init__(settings, rng)
-        self.pass_number = 0
-        #: The highest lower bound so far. It counts while the arm marked in the column `set_bound` is held.
-        self.lower_bound = 0.0
+    pass_number: int = 0
+    #: The highest lower bound so far. It counts while the arm marked in the column `set_bound` is held.
+    lower_bound: float = 0.0
 
     @classmethod
     def first_allowance(cls, settings: Settings, horizon: int, arms: int) -> int:

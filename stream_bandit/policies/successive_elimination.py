@@ -14,6 +14,7 @@ from stream_bandit.policies.hold_all import HoldAll
 class EliminationRule(Allocation):
     name = "elimination"
     needs_horizon = True
+    columns = ("dropped",)
 
     def next_round(self, slots: Slots, spent: int, left: float) -> Pull:
         self._drop_beaten(slots, spent + left)

@@ -2,22 +2,20 @@
 
 from abc import abstractmethod
 
-import numpy as np
-
 from stream_bandit.errors import InputError
 from stream_bandit.policies.base import Slots, Stream
 from stream_bandit.policies.batching import whole_pulls
 from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.stored import stored
 from stream_bandit.policies.windowed import Windowed, windows_per_pass
 
 
+@stored()
 class TwoPass(Windowed):
     needs_horizon = True
 
-    def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
-        super().__init__(settings, rng)
-        #: How many windows share the second pass. None during the first.
-        self.planned_windows: int | None = None
+    #: How many windows share the second pass. None during the first.
+    planned_windows: int | None = None
 
     @classmethod
     @abstractmethod

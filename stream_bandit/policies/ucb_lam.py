@@ -5,9 +5,11 @@ import numpy as np
 from stream_bandit.policies.base import Slots, Stream
 from stream_bandit.policies.batching import whole_pulls
 from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.stored import stored
 from stream_bandit.policies.windowed import Windowed, windows_per_pass
 
 
+@stored()
 class UcbLam(Windowed):
     """Windows of M(M + 2) pulls, squared after each pass.
 
@@ -15,9 +17,11 @@ class UcbLam(Windowed):
     "On reducing the order of arm-passes bandit streaming algorithms under memory bottleneck".
     """
 
+    #: What each window of this pass gets.
+    pass_budget: int
+
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         super().__init__(settings, rng)
-        #: What each window of this pass gets.
         self.pass_budget = _first_budget(settings)
 
     @classmethod

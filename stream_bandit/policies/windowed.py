@@ -17,6 +17,7 @@ from stream_bandit.policies.hold_all import Allocating
 from stream_bandit.policies.kl_ucb import KlUcbRule
 from stream_bandit.policies.moss import MossRule
 from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.stored import stored
 from stream_bandit.policies.successive_elimination import EliminationRule
 from stream_bandit.policies.thompson import ThompsonRule
 from stream_bandit.policies.ucb1 import Ucb1Rule
@@ -33,16 +34,18 @@ def windows_per_pass(arms: int, memory: int) -> int:
     return -((1 - arms) // (memory - 1))
 
 
+@stored()
 class Windowed(Allocating):
     #: Which of `SPECIAL_OPTIONS` it reads.
     uses: ClassVar[tuple[str, ...]] = ("allocation",)
 
+    phase: str = FILLING
+    #: Opened in this pass.
+    windows: int = 0
+
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         super().__init__(settings, rng, RULES[settings.allocation])
         self._rule.tapers = True
-        self.phase = FILLING
-        #: Opened in this pass.
-        self.windows = 0
 
     @classmethod
     def check(cls, settings: Settings, arm_count: int | None) -> list[str]:
