@@ -62,7 +62,7 @@ def test_submit_cancel_and_a_fenced_worker_that_claims_again(cli, name):
 
 def test_a_worker_imports_no_policy_that_it_was_not_allowed(cli, name):
     pool = ("--control-topic", f"{name}.control")
-    (cli.folder / "mine.py").write_text("from stream_bandit.policies.ucb_lam import UcbLam as Mine\n")
+    (cli.folder / "mine.py").write_text("from stream_bandit.policies.windowed.ucb_m import UcbM as Mine\n")
     cli("submit", name, "--algorithm", "mine:Mine", *pool)
     wary = cli.spawn("worker", *pool)
     wary.wait_for_log("--allow-policy mine:Mine")

@@ -1,6 +1,6 @@
 """UCB-M."""
 
-from stream_bandit.policies.ucb_lam import UcbLam
+from stream_bandit.policies.windowed.ucb_lam import UcbLam
 
 
 class UcbM(UcbLam):

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from stream_bandit.policies.allocation import IndexAllocation
+from stream_bandit.policies.allocation.base import IndexAllocation
+from stream_bandit.policies.allocation.hold_all import HoldAll
 from stream_bandit.policies.base import Floats
-from stream_bandit.policies.hold_all import HoldAll
 from stream_bandit.policies.kl import bernoulli_kl
 
 _EDGE = 1e-15

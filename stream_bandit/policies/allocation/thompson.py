@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_bandit.policies.allocation import ScoringAllocation
+from stream_bandit.policies.allocation.base import ScoringAllocation
+from stream_bandit.policies.allocation.hold_all import HoldAll
 from stream_bandit.policies.base import Floats
-from stream_bandit.policies.hold_all import HoldAll
 
 MOST_DRAWS = 256
 # Bounds the memory that a round's draws take at once.

@@ -9,18 +9,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from stream_bandit.policies.allocation import Allocation
+from stream_bandit.policies.allocation.base import Allocation
+from stream_bandit.policies.allocation.hold_all import Allocating
+from stream_bandit.policies.allocation.kl_ucb import KlUcbRule
+from stream_bandit.policies.allocation.moss import MossRule
+from stream_bandit.policies.allocation.successive_elimination import EliminationRule
+from stream_bandit.policies.allocation.thompson import ThompsonRule
+from stream_bandit.policies.allocation.ucb1 import Ucb1Rule
 from stream_bandit.policies.base import Action, NewPass, Pull, Read, Slots, Stream
 from stream_bandit.policies.champion import keep_only_champion
 from stream_bandit.policies.checks import refuse_one_slot, refuse_unused
-from stream_bandit.policies.hold_all import Allocating
-from stream_bandit.policies.kl_ucb import KlUcbRule
-from stream_bandit.policies.moss import MossRule
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.stored import stored
-from stream_bandit.policies.successive_elimination import EliminationRule
-from stream_bandit.policies.thompson import ThompsonRule
-from stream_bandit.policies.ucb1 import Ucb1Rule
 
 _RULES: tuple[type[Allocation], ...] = (Ucb1Rule, MossRule, ThompsonRule, KlUcbRule, EliminationRule)
 RULES = {rule.name: rule for rule in _RULES}

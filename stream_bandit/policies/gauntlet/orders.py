@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.policies.base import Floats, Indices, Slots
-from stream_bandit.policies.gauntlet_trial import Field
+from stream_bandit.policies.gauntlet.trial import Field
 from stream_bandit.policies.settings import Settings
 
 #: Evidence fades in steps of this share of the half-life, and no order is larger.

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from stream_bandit.policies.allocation import Allocation
+from stream_bandit.policies.allocation.base import Allocation
+from stream_bandit.policies.allocation.hold_all import HoldAll
 from stream_bandit.policies.base import Indices, Pull, Slots
 from stream_bandit.policies.batching import next_order
 from stream_bandit.policies.champion import held_means
-from stream_bandit.policies.hold_all import HoldAll
 
 
 class EliminationRule(Allocation):

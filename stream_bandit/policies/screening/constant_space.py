@@ -8,7 +8,7 @@ from stream_bandit.policies.base import Pull, Slots, Stream
 from stream_bandit.policies.batching import whole_pulls
 from stream_bandit.policies.champion import held_means
 from stream_bandit.policies.checks import spread
-from stream_bandit.policies.screening import Screening
+from stream_bandit.policies.screening.base import Screening
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.stored import stored
 

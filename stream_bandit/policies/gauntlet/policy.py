@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from stream_bandit.errors import InputError
-from stream_bandit.policies import gauntlet_plan as plan
 from stream_bandit.policies.base import Action, Floats, Indices, NewPass, Policy, Pull, Read, Slots, Stream
 from stream_bandit.policies.checks import refuse_one_slot, refuse_unused
-from stream_bandit.policies.gauntlet_orders import HALF_LIFE_STEP, OrderSizes
-from stream_bandit.policies.gauntlet_trial import Field, Score
+from stream_bandit.policies.gauntlet import plan
+from stream_bandit.policies.gauntlet.orders import HALF_LIFE_STEP, OrderSizes
+from stream_bandit.policies.gauntlet.trial import Field, Score
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.stored import stored
 

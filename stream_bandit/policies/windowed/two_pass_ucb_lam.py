@@ -3,8 +3,8 @@
 import math
 
 from stream_bandit.policies.settings import Settings
-from stream_bandit.policies.two_pass import TwoPass
-from stream_bandit.policies.windowed import windows_per_pass
+from stream_bandit.policies.windowed.base import windows_per_pass
+from stream_bandit.policies.windowed.two_pass import TwoPass
 
 
 class TwoPassUcbLam(TwoPass):

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from stream_bandit.errors import InputError
-from stream_bandit.policies.allocation import Allocation
+from stream_bandit.policies.allocation.base import Allocation
 from stream_bandit.policies.base import Action, Policy, Pull, Read, Slots, Stream
 from stream_bandit.policies.batching import whole_pulls
 from stream_bandit.policies.checks import refuse_unused

@@ -7,7 +7,7 @@ import numpy as np
 from stream_bandit.policies.base import Floats, Pull, Slots, Stream
 from stream_bandit.policies.champion import held_means
 from stream_bandit.policies.checks import spread
-from stream_bandit.policies.screening import Screening
+from stream_bandit.policies.screening.base import Screening
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.stored import stored
 

@@ -1,0 +1,1 @@
+"""Rules that share pulls among the held arms, and the classic algorithms that hold every arm."""

@@ -1,0 +1,1 @@
+"""The default algorithm: every arm in turn stands trial against a champion."""

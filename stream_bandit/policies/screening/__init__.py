@@ -1,0 +1,1 @@
+"""Algorithms that try each arm, keep the best, and then commit to it."""
