@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_bandit.policies.base import Floats, Indices, Slots
+from stream_bandit.policies.gauntlet import constants as c
 from stream_bandit.policies.gauntlet.trial import Field
 from stream_bandit.policies.settings import Settings
-
-#: Evidence fades in steps of this share of the half-life, and no order is larger.
-HALF_LIFE_STEP = 1 / 16
 
 
 class OrderSizes:
@@ -21,12 +19,16 @@ class OrderSizes:
         self._remaining = remaining = slots.remaining
         # Some of the horizon is left for arms that have yet to arrive.
         self._largest = min(
-            HALF_LIFE_STEP * (settings.half_life or math.inf), max(remaining / 2, slots.settled / 100)
+            c.HALF_LIFE_STEP * (settings.half_life or math.inf), max(remaining / 2, slots.settled / 100)
         )
         # Without a limit, more memory would mean more regret. Few trials begin while the champion is still
         # poor, unless a `--min-order` says that rounds are dear; and a short horizon must not go on them.
-        ramp = max(16 * settings.min_order, settings.memory / 16, slots.settled / 32)
-        self.most_trials = int(min(ramp, max(16, math.sqrt(remaining))))
+        ramp = max(
+            c.FIRST_TRIALS * settings.min_order,
+            settings.memory * c.TRIALS_PER_SLOT,
+            slots.settled * c.TRIALS_PER_PULL,
+        )
+        self.most_trials = int(min(ramp, max(c.FIRST_TRIALS, math.sqrt(remaining))))
 
     def under_way(self, field: Field, on_trial: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """`on_trial` without the untried arms that must wait their turn."""
@@ -52,9 +54,9 @@ class OrderSizes:
 
     def while_alone(self, pulls: float, so_far: float) -> float:
         """While the challengers' rewards are out the champion goes on, too slowly to use up the horizon."""
-        if so_far > self._remaining / 16:
+        if so_far > self._remaining * c.LONE_SHARE:
             return 0.0
-        return max(min(self._batch(pulls), so_far / 16), self._min_order)
+        return max(min(self._batch(pulls), so_far * c.LONE_SHARE), self._min_order)
 
     def _batch(self, pulls: float) -> float:
         return max(min(self._growth * pulls, self._largest), 1)

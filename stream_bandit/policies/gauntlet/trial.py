@@ -6,18 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_bandit.policies.base import Floats, Indices, Slots
+from stream_bandit.policies.gauntlet import constants as c
 from stream_bandit.policies.kl import bernoulli_kl
 
-# The target lies this many standard errors, of an arm that used its whole allowance, above the champion.
-_MARGIN = 1.5
-# The share of the evidence that earlier passes asked for which an arm need not give again.
-_CREDITED = 0.85
-# A challenger that is ahead takes over with this share of its allowance...
-_ENOUGH = 0.5
-# ...or at a log likelihood ratio of this many times ln(allowance).
-_CLEARLY = 1.25
-# "Surely" errs with probability e^-8, by Hoeffding's bound or, for small means, by Chernoff's.
-_SURE = 8
 _TINY = 1e-9
 
 
@@ -49,7 +40,7 @@ class Score(NamedTuple):
     @property
     def at_most(self) -> float:
         """A mean that the arm surely does not exceed."""
-        slack = 2 * _SURE / (self.pulls + _TINY)
+        slack = 2 * c.SURE / (self.pulls + _TINY)
         return self.mean + min(math.sqrt(slack / 4), math.sqrt(slack * max(self.mean, 0)) + slack)
 
 
@@ -76,8 +67,8 @@ class Field:
             return None
         n, m = self.pulls[ahead], self.means[ahead]
         allowance = np.maximum(self.allowance[ahead], least_allowance)
-        measured = n >= np.minimum(_ENOUGH * allowance, champion.pulls)
-        needed = _CLEARLY * np.log(allowance)
+        measured = n >= np.minimum(c.ENOUGH * allowance, champion.pulls)
+        needed = c.CLEARLY * np.log(allowance)
         # Chi-squared bounds the likelihood ratio from above, and settles most steps at less cost.
         if not (measured | (n * (m - p) ** 2 >= needed * (p * (1 - p)))).any():
             return None
@@ -92,12 +83,12 @@ class Field:
         `credit` is the allowance under which earlier passes tried all but the arrivals.
         """
         champion, p = self.champion, self.champion.smoothed
-        target = p + np.minimum(np.sqrt(_MARGIN**2 * champion.variance / allowance), (1 - p) / 2)
+        target = p + np.minimum(np.sqrt(c.MARGIN**2 * champion.variance / allowance), (1 - p) / 2)
         evidence = self.pulls * bernoulli_kl(np.minimum(self.means, target), target)
         n = np.maximum(self.pulls, 1)
         needed = _boundary(allowance / n)
         if credit:
-            needed -= _CREDITED * _boundary(credit / n) * ~self.arrival
+            needed -= c.CREDITED * _boundary(credit / n) * ~self.arrival
         missing: Floats = (caution * needed - evidence) / (1 / n - np.log1p(-target))
         # An untried arm must be pulled, and one above the target stays until it wins or falls back.
         undecided = (self.pulls == 0) | (self.means > np.maximum(target, champion.mean))
@@ -112,7 +103,7 @@ class Field:
     def proven(self, places: Indices) -> float:
         """A mean that one of these arms surely has. It may be below 0."""
         means, pulls = self.means[places], self.pulls[places] + _TINY
-        return float((means - np.sqrt(2 * _SURE * np.clip(means, 0, 0.25) / pulls)).max())
+        return float((means - np.sqrt(2 * c.SURE * np.clip(means, 0, 0.25) / pulls)).max())
 
 
 def _boundary(ratio: Floats) -> Floats:
