@@ -29,6 +29,7 @@ def _config(
     order_timeout: float,
     reward_wait: float,
     default_reward: float | None,
+    clip_rewards: bool,
 ) -> "RunConfig":
     from stream_bandit.engine.checks import check_settings
     from stream_bandit.policies.registry import load_policy
@@ -37,7 +38,7 @@ def _config(
     seed = secrets.randbelow(2**31) if policy["seed"] is None else policy["seed"]
     settings = Settings(**{**policy, "seed": seed}, arm_count=arm_count)
     check_settings(load_policy(settings.algorithm), settings, limits)
-    return RunConfig(topics, settings, order_timeout, reward_wait, default_reward, limits)
+    return RunConfig(topics, settings, order_timeout, reward_wait, default_reward, limits, clip_rewards)
 
 
 def run_options(command: options.Command) -> options.Command:
@@ -57,6 +58,7 @@ def run_options(command: options.Command) -> options.Command:
             type=values.number,
             help="Of a served pull that gets none.  [default: the bottom of the range]",
         ),
+        option("--clip-rewards", is_flag=True, help="Count a reward outside the range as its nearer end."),
     )
     limits = options.limit_options(
         *options.ARM_LIMITS, "max_memory", "max_payload_bytes", "max_ranges", "max_retirements"

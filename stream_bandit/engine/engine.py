@@ -7,6 +7,9 @@ while not engine.view.finished:
     elif need is Need.FRESH_TAIL: engine.sweep(), after reading the tail up to fresh offsets
     else: act on engine.take_progress(); then wait for engine.settle(...) or engine.follow(...)
 
+A policy spends its pulls in rounds, each a set of orders or one split. For splits the driver also calls
+`set_time` before `advance`, adds the views to each `OpenSplit`, and ends it with `settle_split`.
+
 They read it through `view`. Its other attributes belong to this package.
 """
 
@@ -17,8 +20,10 @@ from enum import Enum
 import numpy as np
 
 from stream_bandit.engine.checks import check_settings
+from stream_bandit.engine.open_orders import OpenOrders
+from stream_bandit.engine.open_splits import OpenSplits, SplitCounts
 from stream_bandit.engine.policy_state import check_columns, restore_policy, save_policy
-from stream_bandit.engine.progress import HeldArm, OpenOrder, Progress
+from stream_bandit.engine.progress import HeldArm, OpenOrder, OpenSplit, Progress, SettledPulls
 from stream_bandit.engine.slots import PolicyError, SlotTable
 from stream_bandit.engine.stored import EngineState, checked
 from stream_bandit.engine.stream import ArmStream, Cursor
@@ -28,11 +33,11 @@ from stream_bandit.limits import Limits
 from stream_bandit.policies.base import NewPass, Policy, Pull, Read
 from stream_bandit.policies.registry import load_policy
 from stream_bandit.policies.settings import Settings
-from stream_bandit.wire.stamps import ArmRecord, Stamp
+from stream_bandit.policies.traffic import Estimates, Pacing, Split, TrafficPolicy
+from stream_bandit.wire.arms import parse_prior
+from stream_bandit.wire.stamps import ArmRecord
 from stream_bandit.wire.status import Notice
 
-# Orders of evicted arms stay open until they settle. Past this many a slot, the policy waits.
-_OPEN_ORDERS_PER_SLOT = 16
 _PASSES_WITHOUT_A_PULL = 100
 _MISPLANNED = "the first pass was planned for"
 
@@ -54,8 +59,9 @@ class Engine:
         check_settings(self.policy_class, settings, limits)
         self.slots = SlotTable(settings, limits, lambda trial: self._progress.ended.append(trial))
         self.stream = ArmStream(self.slots, limits.max_retirements)
-        self.open: dict[int, OpenOrder] = {}
-        self.orders_made = 0
+        self.orders = OpenOrders(settings, self.slots)
+        self.splits = OpenSplits(settings, self.slots)
+        self.open = self.orders.by_number
         self.rounds = 0
         self.total_reward = 0.0  # in the user's units
         self.finished = False
@@ -70,6 +76,8 @@ class Engine:
         self._changed = True
         self._idle_passes = 0
         self._misplanned: list[str] = []
+        if issubclass(self.policy_class, TrafficPolicy):
+            self.slots.on_admit = self._warm_start
         self.view = EngineView(self)
 
     @property
@@ -77,18 +85,21 @@ class Engine:
         """What `Need.RECORDS` wants read."""
         return self.stream.arrival_cursor if self._read_arrivals else self.stream.pass_cursor
 
+    def set_time(self, now: float, pacing: Pacing) -> None:
+        """In seconds, on any one clock. Only splits need it."""
+        self.splits.set_time(now, pacing)
+
     def advance(self) -> Need | None:
-        """Run the policy until it needs something of the arms topic, has ordered a round, or waits."""
+        """Run the policy until it needs something of the arms topic, has made a round, or waits."""
         slots, stream = self.slots, self.stream
         if self._need is not None or not self._changed or slots.ordered >= slots.horizon:
             return None if self.finished else self._need
         if slots.champion < 0 and stream.pass_done:
+            self.splits.withdraw()
             if stream.pass_arms or stream.arrivals:
                 self._policy = self.policy_class(self.settings, self._rng)
                 self._ask_for_pass(idle=stream.pass_arms > 0)
-        elif not (self._policy.waits and slots.open_orders) and (
-            len(self.open) < _OPEN_ORDERS_PER_SLOT * self.settings.memory
-        ):
+        elif not ((self._policy.waits and slots.open_orders) or self.orders.full or self.splits.due_in()):
             self._step()
         return self._need
 
@@ -109,7 +120,7 @@ class Engine:
 
     def begin_pass(self, spans: Mapping[int, tuple[int, int]]) -> None:
         """Start at each partition's (start, end) offsets. Raises `InputError` if the run cannot work."""
-        if not self.orders_made:
+        if not self.rounds:
             count = self.settings.arm_count or sum(end - start for start, end in spans.values())
             if count:
                 self.policy_class.check(self.settings, count)
@@ -145,6 +156,7 @@ class Engine:
     def follow(self, partition: int, records: Sequence[ArmRecord], position: int) -> None:
         """Records past `stream.tail`, at any time after the first pass began."""
         self.stream.follow(partition, records, position)
+        self.splits.outdated |= bool(records)
         self._changed = True
 
     def settle(self, order: OpenOrder, pulls: int, total: float) -> None:
@@ -152,6 +164,8 @@ class Engine:
         slots = self.slots
         del self.open[order.number]
         self.total_reward += total
+        if pulls:
+            self._progress.settled.append(SettledPulls(order.arm.id, pulls, total))
         scaled = (total - self._low * pulls) / self._width
         if self.settings.sigma is None and not 0 <= scaled <= pulls:  # by rounding
             scaled = min(max(scaled, 0.0), pulls)
@@ -162,15 +176,41 @@ class Engine:
             if slots.champion >= 0:
                 self._policy.finish(slots)
 
+    def settle_split(self, split: OpenSplit, counts: SplitCounts) -> None:
+        assert isinstance(self._policy, TrafficPolicy)
+        period, settled = self.splits.settle(split, counts)
+        if settled:
+            self.total_reward += float(counts.totals.sum())
+            self._progress.settled += settled
+            self._policy.learn(self.slots, period)
+
+    def estimates(self) -> Estimates | None:
+        """Of the held arms, in [0, 1]. None if the policy has measured nothing that it would stand by."""
+        return self._policy.estimates(self.slots) if isinstance(self._policy, TrafficPolicy) else None
+
+    def _warm_start(self, arm: HeldArm) -> None:
+        assert isinstance(self._policy, TrafficPolicy)
+        if prior := parse_prior(arm.payload):
+            total = min(max((prior.reward - self._low * prior.views) / self._width, 0), prior.views)
+            self._policy.warm_start(self.slots, arm.slot, prior.views, total)
+
     def gone(self, order: OpenOrder) -> None:
         """The order's arm is gone, unless it was published since. The order must still be settled."""
         if order.arm.slot >= 0:
             self.stream.retire(order.arm.id, order.stamp)
 
     def _step(self) -> None:
-        action = self._policy.step(self.slots, self.stream)
+        if self.splits.by_number:
+            self.splits.count_pending()
+        action: object = self._policy.step(self.slots, self.stream)
+        if isinstance(action, Split):
+            self._progress.split = self.splits.add(self.rounds, action)
+            self._count_round()
+            return
         if isinstance(action, Pull):
-            self._order(action)
+            if orders := self.orders.add(action):
+                self._progress.orders += orders
+                self._count_round()
         elif isinstance(action, Read):
             self._start_read(action)
         elif isinstance(action, NewPass):
@@ -203,40 +243,13 @@ class Engine:
             )
         self._need = Need.RECORDS
 
-    def _order(self, pull: Pull) -> None:
-        slots, settings = self.slots, self.settings
-        which, counts, budget = pull
-        try:
-            if len(which) != len(counts):
-                raise PolicyError(f"the policy gave {len(counts)} counts for {len(which)} slots")
-        except TypeError:
-            raise PolicyError(
-                "Pull takes a sequence of slots and one of counts, as in Pull([0], [10])"
-            ) from None
-        if isinstance(which, np.ndarray):
-            which = which.tolist()
-        budget = min(budget, slots.remaining)
-        first = self.orders_made
-        for slot, asked in zip(
-            which, counts.tolist() if isinstance(counts, np.ndarray) else counts, strict=True
-        ):
-            if asked > 0 and budget >= 1:
-                count = int(min(max(asked, settings.min_order), settings.max_order, budget))
-                budget -= count
-                self._progress.orders.append(self._open(self.orders_made, slots.arm(slot), count))
-                self.orders_made += 1
-        if self.orders_made > first:
-            self.rounds += 1
-            self._idle_passes = 0
-
-    def _open(self, number: int, arm: HeldArm, count: int) -> OpenOrder:
-        self.slots.open(arm, count)
-        order = self.open[number] = OpenOrder(number, arm, count, arm.stamp)
-        return order
+    def _count_round(self) -> None:
+        self.rounds += 1
+        self._idle_passes = 0
 
     def save(self) -> EngineState:
         """Everything, as JSON values. Orders not yet taken count as open."""
-        return {
+        saved: EngineState = {
             "policy": save_policy(self._policy),
             "random": dict(self._rng.bit_generator.state),
             "slots": self.slots.save(),
@@ -245,11 +258,16 @@ class Engine:
             "need": self._need.value if self._need else None,
             "read": (self._read_arrivals, self._keep_free),
             "changed": self._changed,
-            "orders_made": self.orders_made,
+            "orders_made": self.orders.made,
             "rounds": self.rounds,
             "total_reward": self.total_reward,
             "warnings": self._misplanned,
         }
+        if left := [order.arm.id for order in self.open.values() if order.arm.slot < 0]:
+            saved["left"] = left
+        if splits := self.splits.save():
+            saved["splits"] = splits
+        return saved
 
     def restore(self, stored: object) -> None:
         """On a new engine. The open orders are then in the view, and not in the progress."""
@@ -260,13 +278,14 @@ class Engine:
         self._rng.bit_generator.state = saved["random"]
         self.slots.restore(saved["slots"])
         self.stream.restore(saved["stream"])
-        evicted = HeldArm("", b"", Stamp(0, 0), -1, 0)
+        left = iter(saved.get("left", ()))
         for number, slot, count in saved["open"]:
-            self._open(number, self.slots.arm(slot) if slot >= 0 else evicted, count)
+            self.orders.open(number, self.slots.stored_arm(slot if slot >= 0 else next(left, "")), count)
+        self.splits.restore(saved.get("splits", []))
         self._need = Need(saved["need"]) if saved["need"] else None
         self._read_arrivals, self._keep_free = saved["read"]
         self._changed = saved["changed"]
         self._misplanned = [text for text in saved["warnings"] if text.startswith(_MISPLANNED)]
-        self.orders_made, self.rounds = saved["orders_made"], saved["rounds"]
+        self.orders.made, self.rounds = saved["orders_made"], saved["rounds"]
         self.total_reward = saved["total_reward"]
         self.finished = self.slots.settled >= self.slots.horizon

@@ -11,6 +11,9 @@ class Ranges:
         self._edges = array("q")  # start, stop, start, stop, ... in rising order
         self.size = 0
 
+    def __contains__(self, number: int) -> bool:
+        return bisect_right(self._edges, number) % 2 == 1
+
     def extend(self, start: int, stop: int) -> bool:
         """The common case of `add`, where the numbers follow the last range. False if they do not."""
         edges = self._edges

@@ -4,20 +4,10 @@ from dataclasses import dataclass, field
 
 from stream_bandit.engine.progress import OpenOrder
 from stream_bandit.engine.ranges import Ranges
+from stream_bandit.engine.terms import HEAVY, RangeBudget
 from stream_bandit.wire.base import Rejected
 
-# A tag or a reward put aside takes about as much memory as this many ranges.
-_HEAVY = 16
-
 _Reward = tuple[int, int, float, str | None]
-
-
-@dataclass(slots=True)
-class RangeBudget:
-    """The ranges that all open orders may still track."""
-
-    left: int
-    refusal: str
 
 
 @dataclass(slots=True, eq=False)
@@ -56,28 +46,27 @@ class PullTally:
         if not gaps:
             raise Rejected("duplicate", "its pulls were already served")
         owned = self.owners.get(by)
-        if self.budget.left <= 0 and not (owned and owned.touches(start, stop)):
-            raise Rejected("too_many_ranges", self.budget.refusal)
+        if not (owned and owned.touches(start, stop)):
+            self.budget.require()
         if owned is None:
             owned = self.owners[by] = Ranges()
-            self._charge(_HEAVY)
+            self._charge(HEAVY)
         for low, high in gaps:
             self._charge(self.served.add(low, high) + owned.add(low, high))
             self.sent.made += high - low - self.rewarded.overlap(low, high)
 
     def reward(self, start: int, stop: int, total: float, by: str | None) -> None:
         if self.early or (by is not None and self.served.gaps(start, stop)):
-            if self.budget.left <= 0:
-                raise Rejected("too_many_ranges", self.budget.refusal)
+            self.budget.require()
             self.early.append((start, stop, total, by))
-            self._charge(_HEAVY)
+            self._charge(HEAVY)
         else:
             self._count(start, stop, total, by)
 
     def resolve(self) -> list[Rejected]:
         """Judge the rewards put aside, now that owners can no longer change."""
         early, self.early = self.early, []
-        self._charge(-_HEAVY * len(early))
+        self._charge(-HEAVY * len(early))
         rejected = []
         for reward in early:
             try:
@@ -100,8 +89,8 @@ class PullTally:
             if overlap := self.rewarded.overlap(start, stop):
                 reason = "duplicate" if overlap == stop - start else "overlap"
                 raise Rejected(reason, f"{overlap:,} of its pulls already have a reward")
-            if self.budget.left <= 0 and not self.rewarded.touches(start, stop):
-                raise Rejected("too_many_ranges", self.budget.refusal)
+            if not self.rewarded.touches(start, stop):
+                self.budget.require()
             self._charge(self.rewarded.add(start, stop))
         sent = self.sent
         sent.total += total

@@ -25,6 +25,7 @@ class SlotTable:
     def __init__(self, settings: Settings, limits: Limits, on_end: Callable[[EndedTrial], None]) -> None:
         self._sigma, self._range = settings.sigma, settings.reward_range
         self._on_end = on_end
+        self.on_admit: Callable[[HeldArm], None] | None = None
         self._limits = limits
         self._statistics = np.zeros((5, settings.memory))
         # Policies reset `pulls` and `sums`. The `stay_` pair covers an arm's whole stay, for reports.
@@ -66,6 +67,10 @@ class SlotTable:
         except KeyError:
             raise PolicyError(f"the policy used slot {slot}, which holds no arm") from None
 
+    def stored_arm(self, arm: int | str) -> HeldArm:
+        """What a snapshot names by its slot, or by its id if it had left."""
+        return HeldArm(arm, b"", Stamp(0, 0), -1, 0) if isinstance(arm, str) else self.arm(arm)
+
     def column(self, name: str) -> Floats:
         if name not in self._columns:
             self._columns[name] = np.zeros_like(self.pulls)
@@ -86,9 +91,9 @@ class SlotTable:
         leaving = list({int(slot): self.arm(slot) for slot in slots}.items())
         if not leaving:
             return
-        (low, high), (_, _, stay_pulls, stay_sums, _) = self._range, self._cells
+        (low, high), (_, _, stay_pulls, stay_sums, pending) = self._range, self._cells
         for slot, arm in leaving:
-            if (pulls := stay_pulls[slot]) or arm.open_orders:
+            if (pulls := stay_pulls[slot]) or pending[slot]:
                 self._on_end(EndedTrial(arm.id, pulls, low * pulls + (high - low) * stay_sums[slot], why))
             del self._arms[slot], self.by_id[arm.id]
             heapq.heappush(self._free, slot)
@@ -121,6 +126,8 @@ class SlotTable:
         self.peak = max(self.peak, len(self._arms))
         if self.champion < 0:
             self.champion = slot
+        if self.on_admit:
+            self.on_admit(self._arms[slot])
 
     def update(self, arm: HeldArm, payload: bytes, stamp: Stamp) -> None:
         self._hold_bytes(len(payload) - len(arm.payload))
@@ -155,6 +162,14 @@ class SlotTable:
             pending[slot] -= count
             arm.open_orders -= 1
             self.open_orders -= 1
+
+    def credit(self, slots: Indices, pulls: Floats, sums: Floats) -> None:
+        """Pulls that nobody ordered. Those of slot -1 count for the run alone."""
+        made, held = int(pulls.sum()), slots >= 0
+        self.settled += made
+        self.ordered += made
+        for row, values in enumerate((pulls, sums, pulls, sums)):
+            self._statistics[row] += np.bincount(slots[held], values[held], len(self.pulls))
 
     def save(self) -> SlotsState:
         """Open orders are left out: the engine opens them again."""

@@ -53,6 +53,16 @@ class StreamState(Versioned, _Pass):
     retirements: RetirementsState
 
 
+class SplitState(Versioned):
+    number: int
+    #: By place: the arm's slot, or its id once it has left.
+    arms: list[int | str]
+    shares: list[float]
+    wanted_views: float
+    fraction: float
+    replaced: bool
+
+
 class EngineState(Versioned):
     policy: dict[str, Any]
     random: dict[str, Any]
@@ -60,6 +70,9 @@ class EngineState(Versioned):
     stream: StreamState
     #: Each open order's number, slot (-1 once its arm has left) and count.
     open: list[tuple[int, int, int]]
+    #: The arms of the open orders whose slot is -1, in their order.
+    left: NotRequired[list[str]]
+    splits: NotRequired[list[SplitState]]
     need: Literal["new_pass", "records", "fresh_tail"] | None
     #: Whether the last read was of arrivals, and how many slots it had to leave free.
     read: tuple[bool, int]
@@ -80,6 +93,10 @@ class LedgerState(Versioned):
     counted_to: int
     counts: dict[str, int]
     last_reward_at: int
+    #: Each sent split's id and number, and the offset before which none of its reports lies.
+    splits: NotRequired[list[tuple[str, int, int]]]
+    ranges_per_view: NotRequired[float]
+    troubles: NotRequired[dict[str, int]]
 
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)

@@ -4,8 +4,11 @@ import math
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from stream_bandit.engine.interval import interval
-from stream_bandit.engine.progress import OpenOrder
+from stream_bandit.engine.progress import OpenOrder, OpenSplit
+from stream_bandit.policies.traffic import TrafficPolicy
 
 if TYPE_CHECKING:
     from stream_bandit.engine.engine import Engine
@@ -17,8 +20,12 @@ class Standing(NamedTuple):
     arm: str
     payload: bytes
     pulls: int
-    mean: float | None
-    interval: tuple[float, float] | None
+    reward: float
+    mean: float | None = None
+    interval: tuple[float, float] | None = None
+    #: Under splits: its share of the newest, and its chance of being the best held arm.
+    share: float | None = None
+    p_best: float | None = None
 
 
 class WantedRecords(NamedTuple):
@@ -44,12 +51,20 @@ class EngineView:
         return self._engine.open.values()
 
     @property
+    def open_splits(self) -> Collection[OpenSplit]:
+        return self._engine.splits.by_number.values()
+
+    @property
+    def newest_split(self) -> OpenSplit | None:
+        return self._engine.splits.newest
+
+    @property
     def pulls(self) -> int:
         return self._slots.settled
 
     @property
     def pulls_open(self) -> int:
-        return self._slots.ordered - self._slots.settled
+        return self._slots.ordered - self._slots.settled + self._engine.splits.views()
 
     @property
     def total_reward(self) -> float:
@@ -108,18 +123,39 @@ class EngineView:
 
     def leaders(self, count: int) -> list[Standing]:
         """The champion, then other held arms by their lower bounds. Empty if there is no champion."""
-        slots = self._slots
+        slots, engine = self._slots, self._engine
         if slots.champion < 0:
             return []
-        others = [slot for slot in slots.best(count) if slot != slots.champion]
-        return [self._standing(slot) for slot in [slots.champion, *others][:count]]
-
-    def _standing(self, slot: int) -> Standing:
-        arm, settings = self._slots.arm(slot), self._engine.settings
-        pulls, sums = self._slots.stay_pulls[[slot]], self._slots.stay_sums[[slot]]
-        if not pulls[0]:
-            return Standing(arm.id, arm.payload, 0, None, None)
-        low, high = settings.reward_range
-        scaled = (sums / pulls, *interval(pulls, sums, settings.sigma))
-        mean, least, most = (low + (high - low) * float(value[0]) for value in scaled)
-        return Standing(arm.id, arm.payload, math.ceil(pulls[0]), mean, (least, most))
+        held = slots.held
+        pulls, sums = slots.stay_pulls[held], slots.stay_sums[held]
+        p_best = None
+        if not issubclass(engine.policy_class, TrafficPolicy):
+            means, (lows, highs) = (
+                sums / np.maximum(pulls, 1e-300),
+                interval(pulls, sums, engine.settings.sigma),
+            )
+        elif estimates := engine.estimates():
+            means, lows, highs, p_best = estimates
+        else:
+            return []
+        ranked = np.lexsort((-lows, held != slots.champion))[:count]
+        low, high = engine.settings.reward_range
+        figures = low + (high - low) * np.array([means[ranked], lows[ranked], highs[ranked]])
+        split = engine.splits.newest
+        shares = dict(zip(split.arms, split.shares.tolist(), strict=True)) if split else {}
+        standings = []
+        for index, (mean, least, most) in zip(ranked.tolist(), figures.T.tolist(), strict=True):
+            arm, made = slots.arm(held[index]), float(pulls[index])
+            standings.append(
+                Standing(
+                    arm.id,
+                    arm.payload,
+                    math.ceil(made),
+                    low * made + (high - low) * float(sums[index]),
+                    mean if made else None,
+                    (least, most) if made else None,
+                    shares.get(arm, 0.0) if split else None,
+                    None if p_best is None else float(p_best[index]),
+                )
+            )
+        return standings

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from stream_bandit.engine.order_ledger import SettlingTerms
+from stream_bandit.engine.terms import SettlingTerms
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 from stream_bandit.policies.settings import Settings
@@ -17,6 +17,7 @@ class RunConfig:
     reward_wait_s: float = 60.0
     default_reward: float | None = None
     limits: Limits = field(default_factory=Limits)
+    clip_rewards: bool = False
 
     def __post_init__(self) -> None:
         low, high = self.settings.reward_range
@@ -34,4 +35,6 @@ class RunConfig:
     @property
     def terms(self) -> SettlingTerms:
         default = self.settings.reward_range[0] if self.default_reward is None else self.default_reward
-        return SettlingTerms(round(self.order_timeout_s * 1000), round(self.reward_wait_s * 1000), default)
+        return SettlingTerms(
+            round(self.order_timeout_s * 1000), round(self.reward_wait_s * 1000), default, self.clip_rewards
+        )

@@ -9,7 +9,7 @@ It is made by claiming the experiment and restoring its last snapshot. From then
 An outage leads from REPLAYING or LEADING back to LOCATING. A record that raises leads to FAULTED.
 
 1. It orders, ticks and publishes its status only while LEADING. Until then its totals may be behind.
-2. An order goes out only once a snapshot that holds it is acknowledged, and known to be the owner's.
+2. A round goes out only once a snapshot that holds it is acknowledged, and known to be the owner's.
 3. A fault in `take` is raised by the next `turn` or `stop`, so other experiments still get their records.
 4. Nothing leaves STOPPED or FAULTED. To go on, make a new one.
 """
@@ -53,7 +53,7 @@ class Experiment:
         self._store, self.run = take_over(config, io)
         self._engine, self._view, self._ledger = self.run.engine, self.run.view, self.run.ledger
         self._arms = ArmSupply(config, self.run, io)
-        self._orders = Dispatcher(config, self.run, io)
+        self._orders = Dispatcher(config, self.run, io, self._store.epoch)
         self._status_writer = StatusWriter(io.transport, config.topics.status, self._store)
         self.started_at = io.now_ms()
         self.rewards_end = self._ledger.position
@@ -103,7 +103,7 @@ class Experiment:
         if self.phase is Phase.REPLAYING and self._ledger.position >= self._replay_to:
             self.phase, self.replayed = Phase.LEADING, True
         # The rest after a large snapshot lets more orders settle into the next round, if any are left.
-        rested = now >= self._round_at or not self._view.open_orders
+        rested = now >= self._round_at or not (self._view.open_orders or self._view.open_splits)
         reading = self.phase is Phase.LEADING and rested and self._view.passes > 0 and self._advance(now)
         if self._view.finished:
             self.stop()
@@ -143,13 +143,13 @@ class Experiment:
 
     def _advance(self, now: float) -> bool:
         """Run the policy, and send what it orders. True if it is still reading arms."""
+        self._engine.set_time(now, self._ledger.splits.pacing)
         while (need := self._engine.advance()) is not None:
             self._arms.serve(need)
             if self._io.clock() - now > _READING_S:
                 return True
-        progress = self._engine.take_progress()
-        self._orders.open_round(progress.orders)
-        if progress.must_persist or self._orders.unsent:
+        self._orders.open_round(self._engine.take_progress())
+        if self._orders.unsent:
             self._save()
             self._orders.send_round()
             if self._last_round_at is not None:

@@ -8,9 +8,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from stream_bandit.service.experiment import Experiment
-from stream_bandit.wire.status import State
+from stream_bandit.wire.status import State, Status
 
 _PREFIX = "stream_bandit_"
+_LEADERS = 5
 _ROUND_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 30, 120, 600, 3600)
 
 # Name (a counter's ends in _total), help, and the value: None leaves the series out.
@@ -30,14 +31,19 @@ _SERIES: list[tuple[str, str, Callable[[Experiment], float | None]]] = [
     ("pulls_total", "Settled pulls.", lambda e: e.run.view.pulls),
     (
         "pulls_open",
-        "Pulls ordered and not settled.",
+        "Pulls ordered, or views reported, and not settled.",
         lambda e: e.run.view.pulls_open,
     ),
-    ("rounds_total", "Rounds of orders.", lambda e: e.run.view.rounds),
+    (
+        "learning_ratio",
+        "Share of views that the newest split learns from.",
+        lambda e: e.status.learning_fraction,
+    ),
+    ("rounds_total", "Rounds of orders, or splits.", lambda e: e.run.view.rounds),
     ("cumulative_reward", "Summed reward of the settled pulls.", lambda e: e.run.view.total_reward),
     (
         "estimated_regret",
-        "Pulls times the champion's mean, less the reward. Blind to a better arm that was lost.",
+        "What other arms earned less than the champion surely would. Blind to a better arm that was lost.",
         lambda e: e.status.estimated_regret or 0,
     ),
     ("champion_mean", "The champion's mean reward since it took its slot.", lambda e: e.status.champion_mean),
@@ -102,6 +108,27 @@ class ConsumerMetrics(Collector):
                     family.add_metric([label], value)
             yield family
         yield from self._labelled(experiments)
+        yield from self._from_status({name: each.status for name, each in experiments.items()})
+
+    def _from_status(self, statuses: dict[str, Status]) -> Iterator[Metric]:
+        warnings = GaugeMetricFamily(
+            _PREFIX + "warning", "1 for each warning in the status.", labels=["experiment", "code"]
+        )
+        labels = ["experiment", "arm"]
+        shares = GaugeMetricFamily(
+            _PREFIX + "leader_share", "A leading arm's share of the traffic.", labels=labels
+        )
+        means = GaugeMetricFamily(_PREFIX + "leader_mean", "A leading arm's mean reward.", labels=labels)
+        for name, status in statuses.items():
+            for code in dict.fromkeys(status.warning_codes):
+                warnings.add_metric([name, code], 1)
+            leaders = [(status.champion or "", status.champion_share, status.champion_mean)]
+            leaders += [(other.arm, other.share, other.mean) for other in status.runners_up]
+            for arm, share, mean in leaders[:_LEADERS]:
+                for family, value in ((shares, share), (means, mean)):
+                    if value is not None:
+                        family.add_metric([name, arm], value)
+        yield from (warnings, shares, means)
 
     def _labelled(self, experiments: dict[str, Experiment]) -> Iterator[Metric]:
         champion = GaugeMetricFamily(

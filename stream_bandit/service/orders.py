@@ -1,12 +1,13 @@
-"""Sends orders and ticks: everything the consumer says to reward producers and to itself."""
+"""Sends rounds and ticks: everything the consumer says to reward producers and to itself."""
 
 from collections import defaultdict, deque
 from collections.abc import Iterable
 
-from stream_bandit.engine.progress import OpenOrder
+from stream_bandit.engine.progress import Progress
 from stream_bandit.engine.sent_order import SentOrder
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.shared_io import SharedIO
+from stream_bandit.service.splits import SplitPublisher
 from stream_bandit.service.state import RunState
 from stream_bandit.transport.base import Receipt
 from stream_bandit.wire.pulls import ORDERS_PER_RECORD, encode_round
@@ -16,49 +17,58 @@ _UNACKNOWLEDGED_RECORDS = 64
 
 
 class Dispatcher:
-    def __init__(self, config: RunConfig, state: RunState, io: SharedIO) -> None:
+    def __init__(self, config: RunConfig, state: RunState, io: SharedIO, epoch: int) -> None:
         self._config, self._io = config, io
-        self._ledger = state.ledger
+        self._ledger, self._orders = state.ledger, state.ledger.orders
         self._partitions = len(io.transport.spans(config.topics.pulls))
         self._prefix = io.new_prefix()
+        state.id = state.id or self._prefix
+        self._splits = SplitPublisher(config, state, io, epoch, self._prefix)
         self._receipts: deque[Receipt] = deque()
         self._records = state.view.rounds
         self._quiet_until = 0
         self._last_tick = -1
-        self.unsent: list[SentOrder] = []
+        self._unsent: list[SentOrder] = []
+        #: Whether a round is open that no snapshot is known to hold.
+        self.unsent = False
         self.hold_ticks()
 
-    def open_round(self, orders: Iterable[OpenOrder]) -> None:
-        """Give the engine's new orders their ids. They go out only once a snapshot holds them."""
-        now = self._io.now_ms()
-        for sent in self.unsent:  # held up by an outage
-            self._ledger.renew(sent, now)
-        for index, order in enumerate(orders):
+    def open_round(self, progress: Progress) -> None:
+        """Give the engine's new orders or split their ids. They go out only once a snapshot holds them."""
+        now, position = self._io.now_ms(), self._ledger.position
+        for sent in self._unsent:  # held up by an outage
+            self._orders.renew(sent, now)
+        for index, order in enumerate(progress.orders):
             self._records += index % ORDERS_PER_RECORD == 0
-            order_id = f"{self._prefix}-{order.number}"
-            self.unsent.append(self._ledger.open(order_id, order, self._records % self._partitions, now))
+            order_id, partition = f"{self._prefix}-{order.number}", self._records % self._partitions
+            self._unsent.append(self._orders.open(order_id, order, partition, position, now))
+        if progress.split:
+            self._splits.open(progress.split)
+        self.unsent |= progress.must_persist
 
     def send_round(self) -> None:
-        unsent, self.unsent = self.unsent, []
-        self._send(unsent)
+        orders, self._unsent, self.unsent = self._unsent, [], False
+        self._send(orders)
+        self._splits.send()
 
     def send_stalled(self) -> None:
-        self._send(self._ledger.stalled(self._io.now_ms()))
+        self._send(self._orders.stalled(self._io.now_ms()))
+        self._splits.send()
 
     def hold_ticks(self) -> None:
         """After a start or an outage, rewards that were being retried must still count."""
         self._quiet_until = self._io.now_ms() + self._config.terms.reward_wait_ms
+        self._splits.hold_ticks()
 
     def tick_due(self) -> bool:
         now = self._io.now_ms()
-        return (
-            now >= self._quiet_until
-            and self._ledger.position > self._last_tick
-            and self._ledger.tick_due(now)
+        return self._ledger.position > self._last_tick and (
+            (now >= self._quiet_until and self._orders.tick_due(now)) or now >= self._splits.tick_at()
         )
 
     def tick(self) -> None:
         self._last_tick = self._io.transport.send(self._config.topics.rewards, TICK, partition=0).wait()
+        self._splits.ticked()
 
     def _send(self, sent_orders: Iterable[SentOrder]) -> None:
         # An order keeps its partition, so that a repeat reaches the producer that already knows it.

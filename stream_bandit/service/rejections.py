@@ -5,7 +5,6 @@ from collections import Counter
 
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.base import Rejected
-from stream_bandit.wire.status import LATE_SHARE_WARNING, Notice
 
 log = logging.getLogger(__name__)
 
@@ -13,7 +12,7 @@ REASONS = {
     "arms": ("malformed", "too_large", "removed"),
     "rewards": (
         *("malformed", "version", "not_finite", "out_of_range", "bad_seq", "late", "late_notice"),
-        *("duplicate", "overlap", "not_owner", "too_many_ranges", "removed"),
+        *("duplicate", "overlap", "not_owner", "too_many_ranges", "unreported_view", "removed"),
     ),
 }
 # At-least-once delivery makes these in a healthy run.
@@ -59,8 +58,3 @@ class Rejections:
         if recent > _RECENT_REWARDS:
             self._recent_from = (rewards - _RECENT_REWARDS, late - recent_late * _RECENT_REWARDS / recent)
         return recent_late / recent
-
-
-def late_notices(share: float) -> list[Notice]:
-    text = f"{share:.0%} of recent rewards came late (or twice) and were dropped, so clicks may count as none"
-    return [Notice("late_rewards", f"{text}: raise --reward-wait")] if share > LATE_SHARE_WARNING else []

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, NotRequired
 
 from pydantic import ValidationError
 
 from stream_bandit.engine.checks import check_restart
 from stream_bandit.engine.engine import Engine
-from stream_bandit.engine.order_ledger import OrderLedger
+from stream_bandit.engine.ledger import Ledger
 from stream_bandit.engine.slots import PolicyError
 from stream_bandit.engine.stored import EngineState, LedgerState, Versioned, checked
 from stream_bandit.errors import InputError, StreamBanditError, start_over
@@ -38,6 +38,7 @@ class StoredRun(Versioned):
     rejected: RejectedState
     arm_starts: list[tuple[int, int]]
     pass_began_at: int
+    id: NotRequired[str]
 
 
 class RunState:
@@ -47,7 +48,7 @@ class RunState:
         self.engine = Engine(config.settings, config.limits)
         self.view = self.engine.view
         self.rejections = Rejections(config.topics)
-        self.ledger = OrderLedger(
+        self.ledger = Ledger(
             self.engine,
             config.terms,
             config.limits,
@@ -55,6 +56,7 @@ class RunState:
         )
         self.arm_starts: dict[int, int] = {}  # each partition's first offset, as last seen
         self.pass_began_at = 0
+        self.split_offset: int | None = None  # where the newest split begins on NAME.pulls
         self._settings = config.settings
         if saved is not None:
             try:
@@ -67,6 +69,15 @@ class RunState:
                 )
                 raise damaged(config.topics.name, cause) from error
 
+    @property
+    def id(self) -> str:
+        """Random, and new after a reset."""
+        return self.ledger.splits.run
+
+    @id.setter
+    def id(self, run: str) -> None:
+        self.ledger.splits.run = run
+
     def save(self) -> StoredRun:
         arms, rewards = (dict(+Counter(self.rejections.counts[role])) for role in ("arms", "rewards"))
         return {
@@ -77,6 +88,7 @@ class RunState:
             "rejected": {"arms": arms, "rewards": rewards},
             "arm_starts": list(self.arm_starts.items()),
             "pass_began_at": self.pass_began_at,
+            "id": self.id,
         }
 
     def _restore(self, saved: StoredRun) -> None:
@@ -96,7 +108,7 @@ class RunState:
         self.rejections.counts["arms"].update(saved["rejected"]["arms"])
         self.rejections.counts["rewards"].update(saved["rejected"]["rewards"])
         self.arm_starts = dict(saved["arm_starts"])
-        self.pass_began_at = saved["pass_began_at"]
+        self.pass_began_at, self.id = saved["pass_began_at"], saved.get("id", "")
 
 
 def _declared(saved: dict[str, Any], topic: str) -> StoredRun:

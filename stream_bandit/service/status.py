@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from stream_bandit.engine.view import EngineView
+from stream_bandit.engine.view import EngineView, Standing
 from stream_bandit.service.config import RunConfig
-from stream_bandit.service.rejections import late_notices
+from stream_bandit.service.notices import notices
 from stream_bandit.service.state import RunState
 from stream_bandit.service.store import StateStore
 from stream_bandit.transport.base import Transport
@@ -21,7 +21,7 @@ TRIM_RECORDS = 64
 def describe(config: RunConfig, run: RunState, state: State, epoch: int, now_ms: int) -> Status:
     view, settings = run.view, config.settings
     late_share = run.rejections.late_share(run.ledger.counts["rewards"])
-    notices = run.engine.notices() + late_notices(late_share)
+    warnings = list(notices(config, run, late_share))
     timed = 0 < view.pass_progress < 1 and not view.finished
     return Status(
         epoch=epoch,
@@ -44,8 +44,14 @@ def describe(config: RunConfig, run: RunState, state: State, epoch: int, now_ms:
         if timed
         else None,
         late_share=late_share,
-        warnings=[notice.text for notice in notices],
-        warning_codes=[notice.code for notice in notices],
+        warnings=[notice.text for notice in warnings],
+        warning_codes=[notice.code for notice in warnings],
+        run=run.id,
+        limits=vars(config.limits),
+        reward_wait_ms=config.terms.reward_wait_ms,
+        clip_rewards=config.clip_rewards,
+        split_offset=run.split_offset,
+        learning_fraction=view.newest_split.fraction if view.newest_split else None,
         **_leaders(view),
     )
 
@@ -61,11 +67,21 @@ def _leaders(view: EngineView) -> dict[str, Any]:
         "champion_interval": champion.interval,
         "champion_pulls": champion.pulls,
         "champion_payload": from_json(champion.payload),
-        "estimated_regret": None if champion.mean is None else view.pulls * champion.mean - view.total_reward,
+        "estimated_regret": _estimated_regret(view, champion),
+        "champion_share": champion.share,
+        "champion_p_best": champion.p_best,
         "runners_up": [
             RunnerUp(**each._asdict() | {"payload": from_json(each.payload)}) for each in fitting[1:]
         ],
     }
+
+
+def _estimated_regret(view: EngineView, champion: Standing) -> float | None:
+    """What the other pulls earned less than the champion surely would have, so a lucky start adds nothing."""
+    if champion.interval is None:
+        return None
+    others, earned = view.pulls - champion.pulls, view.total_reward - champion.reward
+    return max(0.0, others * champion.interval[0] - earned)
 
 
 class StatusWriter:

@@ -1,9 +1,29 @@
 """NAME.arms: the key is the arm's id, the value is its payload, and a null value retires it."""
 
+from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
 from stream_bandit.limits import Limits
 from stream_bandit.wire.base import Rejected
+
+
+class Prior(BaseModel, strict=True):
+    """An arm's past counts, under `prior` in its payload."""
+
+    views: float = Field(gt=0, le=2**53)
+    reward: float = Field(allow_inf_nan=False)
+
+
+class _WithPrior(BaseModel):
+    prior: Prior
+
+
+def parse_prior(payload: bytes) -> Prior | None:
+    """A payload is the user's own, so a `prior` of another shape is no fault."""
+    try:
+        return _WithPrior.model_validate_json(payload).prior if b'"prior"' in payload else None
+    except ValidationError:
+        return None
 
 
 def parse_arm(key: bytes | None, value: bytes | None, limits: Limits) -> tuple[str, bytes | None]:

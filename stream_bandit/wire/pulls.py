@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from pydantic_core import to_json
 
 from stream_bandit.wire.base import FORMAT, RECORD_BYTES, Version
+from stream_bandit.wire.splits import SplitPart
 
 # A larger round becomes several records, which reward producers share.
 ORDERS_PER_RECORD = 256
@@ -25,6 +26,7 @@ class Round(BaseModel, strict=True):
     v: Version = FORMAT
     expires_at: int = Field(ge=0, lt=2**63)
     orders: list[Order]
+    split: SplitPart | None = None
 
 
 def encode_round(

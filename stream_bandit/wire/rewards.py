@@ -3,20 +3,26 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated
 
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, Strict, TypeAdapter, ValidationError, with_config
 from pydantic_core import from_json, to_json
 from typing_extensions import TypedDict
 
 from stream_bandit.wire.base import RECORD_BYTES, Rejected, Version
 
+#: The groups of views: drawn by the shares, drawn after a filter removed an arm with a share, drawn evenly.
+RACE, FILTERED, HOLDOUT = range(3)
 TICK = b'{"tick":true}'
 
+#: The most positions that a slate may have.
+MOST_POSITIONS = 100
+
+_Count = Annotated[int, Field(ge=0, le=2**53)]
 _Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 
 @with_config(ConfigDict(strict=True))
 class Report(TypedDict, total=False):
-    """A reward, a total, `served`, `gone` or a tick. A dict, since models would halve the intake rate."""
+    """A reward, a total, `served`, `views` or a notice. A dict, since models would halve the intake rate."""
 
     v: Version
     order: str | None
@@ -28,6 +34,15 @@ class Report(TypedDict, total=False):
     gone: bool | None
     tick: bool | None
     by: Annotated[str, Field(max_length=64)] | None
+    split: str | None
+    place: _Count | None
+    position: Annotated[int, Field(ge=0, lt=MOST_POSITIONS)] | None
+    group: Annotated[int, Field(ge=RACE, le=HOLDOUT)] | None
+    #: Pairs of a place and its running count of views.
+    views: list[Annotated[tuple[_Count, _Count], Strict(False)]] | None
+    replaced: str | None
+    renew: str | None
+    problem: str | None
 
 
 _one = TypeAdapter(Report).validator

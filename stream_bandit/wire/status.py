@@ -25,6 +25,8 @@ class RunnerUp(BaseModel):
     interval: tuple[float, float] | None
     pulls: int
     payload: dict[str, Any]
+    share: float | None = None
+    p_best: float | None = None
 
 
 class Summary(BaseModel):
@@ -64,3 +66,13 @@ class Status(Summary):
     late_share: float = 0.0
     warnings: list[str] = []
     warning_codes: list[str] = []  # one for each warning
+    #: Random, and new after `reset`.
+    run: str | None = None
+    limits: dict[str, int] = {}
+    reward_wait_ms: int | None = None
+    clip_rewards: bool = False
+    # The rest is null unless the algorithm sends splits.
+    split_offset: int | None = None
+    learning_fraction: float | None = None
+    champion_share: float | None = None
+    champion_p_best: float | None = None

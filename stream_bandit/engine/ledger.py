@@ -1,0 +1,110 @@
+"""Turns the rewards topic into settled orders and splits. The same records always give the same result."""
+
+from collections.abc import Callable, Iterable
+
+from stream_bandit.engine.engine import Engine
+from stream_bandit.engine.order_ledger import OrderLedger
+from stream_bandit.engine.split_ledger import SplitLedger
+from stream_bandit.engine.stored import LedgerState
+from stream_bandit.engine.terms import RangeBudget, RewardRules, SettlingTerms
+from stream_bandit.limits import Limits
+from stream_bandit.wire.base import Rejected
+from stream_bandit.wire.rewards import Report
+
+# Without a range, rewards still have to sum without overflow.
+_UNBOUNDED = (-1e100, 1e100)
+# Faults that bias what is learned, so that `status` must tell of them.
+_TROUBLES = ("out_of_range", "too_many_ranges", "clock")
+
+
+class Ledger:
+    def __init__(
+        self, engine: Engine, terms: SettlingTerms, limits: Limits, on_reject: Callable[[int, Rejected], None]
+    ) -> None:
+        """`on_reject` is told the offset and cause of each rejection once, whatever is replayed."""
+        budget = RangeBudget(limits.max_ranges, limits.exceeded("max_ranges", "ranges of pulls pile up"))
+        low, high = _UNBOUNDED if engine.settings.sigma else engine.settings.reward_range
+        rules = RewardRules(terms, low, high, budget, self._reject)
+        self._on_reject = on_reject
+        self._counted_to = 0  # what lies before this offset is already in `counts`
+        self._fresh = True
+        self.orders = OrderLedger(engine, rules)
+        self.splits = SplitLedger(engine, rules)
+        self.counts = rules.counts
+        self.position = 0
+        #: Timestamps of the topic: of its last record, and of the last of each trouble.
+        self.read_at = self.last_reward_at = self.last_progress_at = 0
+        self.troubles: dict[str, int] = {}
+
+    def take(self, offset: int, timestamp: int, reports: Iterable[Report | Rejected]) -> None:
+        """Apply one record. Offsets must rise."""
+        self.position, self.read_at = offset + 1, timestamp
+        self._fresh = offset >= self._counted_to
+        rewards = 0
+        for report in reports:
+            try:
+                if isinstance(report, Rejected):
+                    raise report
+                if (split := report.get("split")) is not None and not self.splits.is_of_this_run(split):
+                    continue
+                if report.get("reward") is None and report.get("total") is None:
+                    self._notice(report, timestamp)
+                else:
+                    rewards += 1
+                    (self.orders if split is None else self.splits).reward(report, timestamp)
+                    self.last_reward_at = self.last_progress_at = timestamp
+            except Rejected as rejected:
+                self._reject(rejected)
+        if rewards and self._fresh:
+            self.counts["rewards"] += rewards
+
+    def _notice(self, report: Report, timestamp: int) -> None:
+        if report.get("tick"):
+            self.orders.tick(timestamp)
+            self.splits.tick(timestamp)
+        elif (replaced := report.get("replaced")) is not None:
+            self.splits.replace(replaced, timestamp)
+        elif (renewed := report.get("renew")) is not None:
+            self.splits.renew(renewed)
+        elif (problem := report.get("problem")) is not None:
+            self._note_trouble(problem)
+        else:
+            (self.orders if report.get("split") is None else self.splits).served(report, timestamp)
+            self.last_progress_at = timestamp
+
+    def _reject(self, rejected: Rejected) -> None:
+        if self._fresh:
+            self._note_trouble(rejected.reason)
+            self._on_reject(self.position - 1, rejected)
+
+    def _note_trouble(self, kind: str) -> None:
+        if kind in _TROUBLES and self._fresh:
+            self.troubles[kind] = self.read_at
+
+    def save(self) -> LedgerState:
+        orders, splits = self.orders.sent.values(), self.splits.save(self.position)
+        began = [each.began for each in orders]
+        saved: LedgerState = {
+            "open": [(each.id, each.order.number, each.partition, each.expires_at) for each in orders],
+            "replay_from": min([*began, *(offset for _, _, offset in splits)], default=self.position),
+            "counted_to": max(self._counted_to, self.position),
+            "began": began,
+            "counts": dict(self.counts),
+            "last_reward_at": self.last_reward_at,
+        }
+        if splits:
+            saved["splits"], saved["ranges_per_view"] = splits, self.splits.ranges_per_view
+        if self.troubles:
+            saved["troubles"] = self.troubles
+        return saved
+
+    def restore(self, saved: LedgerState) -> None:
+        """After the engine's. Reading must go on from `position`; the open orders then count as stalled."""
+        for order, began in zip(saved["open"], saved["began"], strict=True):
+            self.orders.restore(*order, began)
+        for split in saved.get("splits", ()):
+            self.splits.restore(*split)
+        self.splits.ranges_per_view = saved.get("ranges_per_view", self.splits.ranges_per_view)
+        self.position, self._counted_to = saved["replay_from"], saved["counted_to"]
+        self.counts.update(saved["counts"])
+        self.last_reward_at, self.troubles = saved["last_reward_at"], saved.get("troubles", {})

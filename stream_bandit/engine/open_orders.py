@@ -1,0 +1,51 @@
+"""Spending pulls by ordering them: the orders that have not settled."""
+
+import numpy as np
+
+from stream_bandit.engine.progress import HeldArm, OpenOrder
+from stream_bandit.engine.slots import PolicyError, SlotTable
+from stream_bandit.policies.base import Pull
+from stream_bandit.policies.settings import Settings
+
+# Orders of evicted arms stay open until they settle. Past this many a slot, the policy waits.
+_MOST_PER_SLOT = 16
+
+
+class OpenOrders:
+    def __init__(self, settings: Settings, slots: SlotTable) -> None:
+        self._settings, self._slots = settings, slots
+        self.by_number: dict[int, OpenOrder] = {}
+        self.made = 0
+
+    @property
+    def full(self) -> bool:
+        return len(self.by_number) >= _MOST_PER_SLOT * self._settings.memory
+
+    def add(self, pull: Pull) -> list[OpenOrder]:
+        slots, settings = self._slots, self._settings
+        which, counts, budget = pull
+        try:
+            if len(which) != len(counts):
+                raise PolicyError(f"the policy gave {len(counts)} counts for {len(which)} slots")
+        except TypeError:
+            raise PolicyError(
+                "Pull takes a sequence of slots and one of counts, as in Pull([0], [10])"
+            ) from None
+        if isinstance(which, np.ndarray):
+            which = which.tolist()
+        budget = min(budget, slots.remaining)
+        orders = []
+        for slot, asked in zip(
+            which, counts.tolist() if isinstance(counts, np.ndarray) else counts, strict=True
+        ):
+            if asked > 0 and budget >= 1:
+                count = int(min(max(asked, settings.min_order), settings.max_order, budget))
+                budget -= count
+                orders.append(self.open(self.made, slots.arm(slot), count))
+                self.made += 1
+        return orders
+
+    def open(self, number: int, arm: HeldArm, count: int) -> OpenOrder:
+        self._slots.open(arm, count)
+        order = self.by_number[number] = OpenOrder(number, arm, count, arm.stamp)
+        return order

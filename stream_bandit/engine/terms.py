@@ -1,0 +1,52 @@
+"""What orders and splits share while they await rewards: the terms, the counts, and one bound on memory."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from stream_bandit.wire.base import Rejected
+
+#: A tag, or a reward put aside, takes about as much memory as this many ranges.
+HEAVY = 16
+
+
+@dataclass(frozen=True)
+class SettlingTerms:
+    """When an order or a split closes, and what a pull without a reward then earns."""
+
+    order_timeout_ms: int
+    reward_wait_ms: int
+    default_reward: float
+    clip_rewards: bool = False
+
+
+@dataclass(slots=True)
+class RangeBudget:
+    """The ranges that all that is open may still track."""
+
+    left: int
+    refusal: str
+
+    def require(self) -> None:
+        if self.left <= 0:
+            raise Rejected("too_many_ranges", self.refusal)
+
+
+@dataclass
+class RewardRules:
+    terms: SettlingTerms
+    low: float
+    high: float
+    budget: RangeBudget
+    reject: Callable[[Rejected], None]
+    counts: Counter[str] = field(default_factory=Counter)  # rewards, defaulted, expired
+
+    def in_range(self, total: float, count: int) -> float:
+        """The total of `count` rewards as it is to be counted."""
+        # A producer's sum of rewards at the edge of the range may pass it in the last digits.
+        slack = 1e-9 * (self.high - self.low)
+        if self.low - slack <= total / count <= self.high + slack:
+            return total
+        if self.terms.clip_rewards:
+            return min(max(total, self.low * count), self.high * count)
+        raise Rejected("out_of_range", f"{total / count:g} is outside {self.low:g},{self.high:g}")
