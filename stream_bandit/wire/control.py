@@ -1,12 +1,20 @@
-"""The control topic: the key names an experiment, the value declares it, and a null value cancels it."""
+"""The control topic. The key NAME declares an experiment, and a null value cancels it.
 
-from typing import Any
+Each other fact about an experiment has a key of its own, NAME/FACT, which a null value clears. So a new
+declaration leaves the facts alone, two writers cannot undo each other's change to another fact, and a worker
+that knows only declarations passes over them.
+"""
+
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from stream_bandit.wire.base import FORMAT, Version
 
 _LONGEST_MS = 10**12
+MOST_DISABLED = 1000
+
+ArmId = Annotated[str, Field(min_length=1)]
 
 
 class Submission(BaseModel, strict=True):
@@ -21,3 +29,24 @@ class Submission(BaseModel, strict=True):
     order_timeout_ms: int = Field(300_000, ge=1, le=_LONGEST_MS)
     reward_wait_ms: int = Field(60_000, ge=0, le=_LONGEST_MS)
     default_reward: float | None = Field(None, allow_inf_nan=False)
+
+
+class Overrides(BaseModel, strict=True, frozen=True):
+    """What an operator has laid over the policy's choices. Gateways apply it, and the consumer goes on."""
+
+    paused: bool = Field(False, description="Serve the best arm, and learn nothing new.")
+    pinned: ArmId | None = Field(None, description="Serve this arm, held or not. Null ends that.")
+    disabled: tuple[ArmId, ...] = Field((), max_length=MOST_DISABLED, description="Never serve these arms.")
+
+
+class Facts(Overrides, frozen=True):
+    """The value of NAME/FACT, which gives that one field: `{"v": 1, "pinned": "a"}` under NAME/pinned."""
+
+    v: Version = FORMAT
+    #: Drawn when the name is created, so that what was signed for a deleted namesake is refused.
+    id: str = ""
+    #: Why a worker cannot run it.
+    failure: str | None = None
+
+
+FACTS = tuple(name for name in Facts.model_fields if name != "v")
