@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from stream_bandit.catalogue.instances import instance_means
+from stream_bandit.catalogue.layout import Layout
 from stream_bandit.catalogue.rewards import distribution
-from stream_bandit.catalogue.rows import Layout
 from stream_bandit.catalogue.source import file_arms
 from stream_bandit.engine.engine import Engine
 from stream_bandit.lab.driver import ScoringDriver

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Collection
 
-from stream_bandit.catalogue.text import BadValue, shown
-
-_LISTED = 30
+from stream_bandit.catalogue.text import BadValue, listed, shown
 
 
 def folded(name: str) -> str:
@@ -28,5 +26,4 @@ def require(name: str, columns: Collection[str], option: str) -> str:
 
 
 def missing(name: str, columns: Collection[str], option: str) -> BadValue:
-    listed = ", ".join(map(shown, list(columns)[:_LISTED])) + (", ..." if len(columns) > _LISTED else "")
-    return BadValue(f"there is no column {shown(name)}. Found: {listed or 'none'}. Choose with {option}")
+    return BadValue(f"there is no column {shown(name)}. Found: {listed(columns)}. Choose with {option}")

@@ -1,19 +1,24 @@
-"""Reading arms from CSV, TSV, JSON or JSON Lines. Arms are yielded as they are read, each one checked."""
+"""Reading arms from a file. Arms are yielded as they are read, each one checked."""
 
 import functools
+import io
 import itertools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import PurePath
-from typing import Any, TextIO
+from typing import Any
 
 from pydantic_core import to_json
 
 from stream_bandit.catalogue.columns import folded
+from stream_bandit.catalogue.extras import parquet_rows, sheet_lines
+from stream_bandit.catalogue.formats import format_of, unpacked
+from stream_bandit.catalogue.layout import Layout
 from stream_bandit.catalogue.objects import SHAPE, read_objects
-from stream_bandit.catalogue.rows import Layout, ListedArm, OutOfRange, RowReader
+from stream_bandit.catalogue.repeats import without_repeats
+from stream_bandit.catalogue.rows import ListedArm, Row, RowReader
 from stream_bandit.catalogue.tables import CsvTable
-from stream_bandit.catalogue.text import BadLine, BadValue, pieces, shown
+from stream_bandit.catalogue.text import BadLine, BadValue, OutOfRange, pieces, shown
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 from stream_bandit.wire.arms import parse_arm
@@ -27,40 +32,63 @@ _ReaderOf = Callable[[dict[str, Any]], RowReader]
 
 
 def read_file(
-    stream: TextIO, name: str, layout: Layout, limits: Limits, *, live: bool = False
+    file: io.BufferedReader, name: str, layout: Layout, limits: Limits, encoding: str, *, live: bool = False
 ) -> Iterator[ListedArm]:
-    """Raises `InputError`, naming the line, on reaching a fault.
-
-    A whole file's ids are remembered, to refuse repeats. A `live` stream may never end: nothing of it is
-    remembered, and a repeated id is an update.
-    """
+    """Raises `InputError`, naming the line, on reaching a fault. A `live` stream may never end."""
     try:
-        rows, reader_of = _open_rows(pieces(stream, limits), name, layout, limits)
+        cells, reader_of = _open_rows(unpacked(file), name, layout, limits, encoding)
+        rows = without_repeats(_with_ids(cells, reader_of), layout.repeats, live)
         yield from _arms(rows, reader_of, limits, live)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 
 
-def _open_rows(text: Iterator[str], name: str, layout: Layout, limits: Limits) -> tuple[_Rows, _ReaderOf]:
-    blank = 0
+def _open_rows(
+    file: io.BufferedReader, name: str, layout: Layout, limits: Limits, encoding: str
+) -> tuple[_Rows, _ReaderOf]:
+    kind = format_of(file)
+    if kind == "workbook":
+        return _table_rows(CsvTable(sheet_lines(file, layout), layout, limits, sheet=True), layout)
+    if layout.sheet is not None:
+        raise InputError("it is no .xlsx workbook: drop --sheet")
+    if kind == "parquet":
+        return _object_rows(parquet_rows(file), layout)
+    text, blank = pieces(file, encoding, limits), 0
     while (first := next(text, "")).isspace():
         blank += first[-1] in "\r\n"
     text = itertools.chain(itertools.repeat("\n", blank), [first] if first else [], text)
     if _is_json(first, name):
-        reader_for = functools.lru_cache(maxsize=64)(functools.partial(RowReader, layout))
-        return read_objects(text, limits), lambda row: reader_for(tuple(row))
-    wanted = [*(layout.outcome_columns or [layout.mean_column or "mean"])]
-    table = CsvTable(text, layout.id_column, wanted, limits)
+        return _object_rows(read_objects(text, layout.id_column, limits), layout)
+    return _table_rows(CsvTable(text, layout, limits), layout)
+
+
+def _object_rows(rows: _Rows, layout: Layout) -> tuple[_Rows, _ReaderOf]:
+    if not layout.header:
+        raise InputError("it names its own fields: drop --no-header")
+    reader_for = functools.lru_cache(maxsize=64)(functools.partial(RowReader, layout))
+    return rows, lambda row: reader_for(tuple(row))
+
+
+def _table_rows(table: CsvTable, layout: Layout) -> tuple[_Rows, _ReaderOf]:
     try:
         reader = RowReader(layout, table.columns, table.separator)
     except BadValue as error:
         raise BadLine(table.header_line, error) from None
-    return _only_arms(table, reader.id_column, wanted), lambda row: reader
+    return _only_arms(table, reader.id_column, layout.reward_columns), lambda row: reader
+
+
+def _with_ids(rows: _Rows, reader_of: _ReaderOf) -> Iterator[Row]:
+    for line, cells in rows:
+        try:
+            yield Row(line, reader_of(cells).id_of(cells), cells)
+        except BadValue as error:
+            wraps_arms = any(isinstance(value, list | dict) for value in cells.values())
+            raise BadLine(line, f"{error}. {SHAPE}" if wraps_arms else error) from None
 
 
 def _only_arms(rows: _Rows, id_column: str, wanted: Sequence[str]) -> _Rows:
     """Refuses what is hardly an arm: the real header below a preamble, or a last row named Total."""
-    header, own_name = set(map(folded, (id_column, *wanted))), id_column.lower()
+    header, own_name = set(map(folded, wanted)), id_column.lower()
     summary, warned = None, False
     for line, row in rows:
         if summary:
@@ -70,7 +98,7 @@ def _only_arms(rows: _Rows, id_column: str, wanted: Sequence[str]) -> _Rows:
             yield summary
         name = row[id_column].lower()
         if name == own_name:
-            if header <= set(map(folded, row.values())):
+            if header & set(map(folded, row.values())):
                 raise BadLine(line, "this looks like the header. Remove the lines above it")
             log.warning("line %d is read as an arm. If it is the header, remove the lines above it", line)
         summary = (
@@ -92,24 +120,19 @@ def _is_json(first_line: str, name: str) -> bool:
     return named_so or start in ("{", '{"', "{}", "[", "[{", "[]", "[[", '["')
 
 
-def _arms(rows: _Rows, reader_of: _ReaderOf, limits: Limits, live: bool) -> Iterator[ListedArm]:
-    lines: dict[str, int] = {}
+def _arms(rows: Iterable[Row], reader_of: _ReaderOf, limits: Limits, live: bool) -> Iterator[ListedArm]:
     outside = _RowsOutOfRange()
     arm, warned, noted = None, False, False
-    for line, row in rows:
+    for line, name, cells in rows:
+        reader = reader_of(cells)
         try:
-            reader = reader_of(row)
-            arm = reader.arm(row)
-            parse_arm(arm.id.encode(), to_json(arm.payload), limits)
+            arm = ListedArm(name, reader.payload(cells))
+            parse_arm(name.encode(), to_json(arm.payload), limits)
         except ValueError as error:
             if live or not isinstance(error, OutOfRange):
-                raise outside.error() or BadLine(line, _explained(error, row, limits)) from None
+                raise outside.error() or BadLine(line, _explained(error, limits)) from None
             outside.add(line, error)
             continue
-        if not live:
-            if first := lines.get(arm.id):
-                raise outside.error() or BadLine(line, f"the id {shown(arm.id)} is already on line {first}")
-            lines[arm.id] = line
         if reader.sigma_column and not warned:
             warned = True
             log.warning(
@@ -129,7 +152,7 @@ def _arms(rows: _Rows, reader_of: _ReaderOf, limits: Limits, live: bool) -> Iter
         raise InputError("it holds no arms")
 
 
-def _explained(error: ValueError, row: dict[str, Any], limits: Limits) -> str:
+def _explained(error: ValueError, limits: Limits) -> str:
     text = str(error)
     if "surrogate" in text:
         return "it has an escape from \\ud800 to \\udfff that is half a character"
@@ -137,8 +160,7 @@ def _explained(error: ValueError, row: dict[str, Any], limits: Limits) -> str:
         return limits.exceeded("max_nesting", "it is nested too deep")
     if text.startswith("its value is not JSON"):
         return "it holds NaN, Infinity or a number too large for JSON"
-    wraps_arms = any(isinstance(value, list | dict) for value in row.values())
-    return f"{text}. {SHAPE}" if wraps_arms and text.endswith("--id-column") else text
+    return text
 
 
 class _RowsOutOfRange:

@@ -1,9 +1,10 @@
 """Numbers as people and spreadsheets write them. What can be read in two ways is refused."""
 
 import re
+from collections.abc import Mapping
 
 from stream_bandit.catalogue.rewards import LARGEST
-from stream_bandit.catalogue.text import BadValue, shown
+from stream_bandit.catalogue.text import BadValue, OutOfRange, shown
 
 _PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<mark>[.,'’\s])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
@@ -37,6 +38,30 @@ def read_number(
             "Write it without a thousands mark or a per cent sign, or with a fourth decimal"
         )
     return float(readings[0])
+
+
+def read_views_and_reward(
+    cells: Mapping[str, object], views_column: str, reward_column: str, reward_range: tuple[float, float]
+) -> tuple[int, float]:
+    """Views and their summed reward. Views are whole, so they show what a mark in either number means."""
+    views, reward = cells[views_column], cells[reward_column]
+    grouped = _GROUPED.fullmatch(views.strip()) if isinstance(views, str) else None
+    if grouped and not re.fullmatch(r"\d+\.000", grouped[0]):
+        views = grouped[0].replace(grouped["mark"], "")
+        if isinstance(reward, str) and (same := _GROUPED.fullmatch(reward.strip())):
+            reward = same[0].replace(grouped["mark"], "") if same["mark"] == grouped["mark"] else reward
+    count = read_number(views, views_column, (0, LARGEST), dot_groups=True)
+    if count < 0 or not count.is_integer():
+        raise BadValue(f"{shown(views_column)} is {shown(views)}, which is no count of views")
+    low, high = reward_range
+    within = (low * count, high * count) if count else (0, 0)
+    total = read_number(reward, reward_column, within)
+    if not within[0] <= total <= within[1]:
+        raise OutOfRange(
+            f"{shown(reward_column)} is {total:.15g} from {count:,.0f} views, "
+            f"outside --reward-range {low:g},{high:g} for each"
+        )
+    return int(count), total
 
 
 def _readings(text: str, column: str, within: tuple[float, float], dot_groups: bool) -> list[float]:

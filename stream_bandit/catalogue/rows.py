@@ -1,17 +1,16 @@
 """How a row becomes an arm: which columns give its id and what it pays."""
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
 from stream_bandit.catalogue.columns import find, require
-from stream_bandit.catalogue.numbers import read_number
+from stream_bandit.catalogue.layout import Layout
+from stream_bandit.catalogue.numbers import read_number, read_views_and_reward
 from stream_bandit.catalogue.rewards import NoDistribution, describe_mean, parse_outcomes
-from stream_bandit.catalogue.text import BadValue, shown
-from stream_bandit.errors import InputError
+from stream_bandit.catalogue.text import BadValue, OutOfRange, shown
 
 _ANY = (-math.inf, math.inf)
 _FROM_ZERO = (0.0, math.inf)
@@ -24,32 +23,10 @@ class ListedArm(NamedTuple):
     payload: dict[str, Any]
 
 
-class OutOfRange(BadValue):
-    """Usually true of many rows at once, so a file's are reported together."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Layout:
-    """What the user says about the rows. Each field is an option."""
-
-    id_column: str = "id"
-    mean_column: str | None = None
-    outcome_columns: Mapping[str, float] | None = None
-    reward_range: tuple[float, float] = (0.0, 1.0)
-    sigma: float | None = None
-
-    def __post_init__(self) -> None:
-        low, high = self.reward_range
-        if self.outcome_columns and self.mean_column:
-            raise InputError("give --mean-column or --outcome-columns, not both")
-        if self.sigma is not None and (low, high) != (0, 1):
-            raise InputError("--sigma lifts the reward range: drop --reward-range")
-        for column, reward in (self.outcome_columns or {}).items():
-            if self.sigma is None and not low <= reward <= high:
-                raise InputError(
-                    f"--outcome-columns gives {shown(column)} the reward {reward:g}, "
-                    f"outside --reward-range {low:g},{high:g}"
-                )
+class Row(NamedTuple):
+    line: int
+    id: str
+    cells: dict[str, Any]
 
 
 class RowReader:
@@ -67,32 +44,58 @@ class RowReader:
         if len(dict(self._counts)) < len(self._counts):
             raise BadValue("--outcome-columns names one column twice")
         self._mean = self._outcomes = self.sigma_column = None
-        if layout.mean_column:
+        self._prior = [require(column, others, "--prior-columns") for column in layout.prior_columns or ()]
+        self._ratio = _ratio_columns(layout.mean_column, others)
+        if layout.mean_column and not self._ratio:
             self._mean = require(layout.mean_column, others, "--mean-column")
-        elif not self._counts:
+        elif not (self._counts or self._ratio):
             self._mean, self._outcomes = find("mean", others), find("outcomes", others)
         if self._mean and not self._outcomes:
             self.sigma_column = find("sigma", [column for column in others if column != self._mean])
         # A column that was passed over must not reach the simulator under a name that it reads.
-        used = (self._mean, self._outcomes, self.sigma_column, *dict(self._counts))
+        used = (
+            self._mean,
+            self._outcomes,
+            self.sigma_column,
+            *dict(self._counts),
+            *self._ratio,
+            *self._prior,
+        )
         self._renamed = {
             column: _free_name(column, columns)
-            for column in ("mean", "outcomes")
+            for column in ("mean", "outcomes", *["prior"] * bool(self._prior))
             if column in others and column not in used
         }
 
-    def arm(self, row: dict[str, Any]) -> ListedArm:
+    def id_of(self, row: dict[str, Any]) -> str:
+        name = row[self.id_column]
+        if type(name) not in (str, int):
+            raise BadValue(f"the id {shown(name)} is neither text nor a whole number: put it in quotes")
+        return str(name)
+
+    def payload(self, row: dict[str, Any]) -> dict[str, Any]:
         """`row` becomes the payload."""
-        name = row.pop(self.id_column)
-        if type(name) is not str:
-            name = _whole_id(name)
+        del row[self.id_column]
+        prior = self._past(row) if self._prior else {}
         pays = self._pays(row)
+        for column in self._prior:
+            row.pop(column, None)
         for column, renamed in self._renamed.items():
             row[renamed] = row.pop(column)
-        row.update(pays)
-        return ListedArm(name, row)
+        row.update(pays, **prior)
+        return row
+
+    def _past(self, row: dict[str, Any]) -> dict[str, Any]:
+        """A new arm has no past: its cells are empty, or it had no views."""
+        views_column, reward_column = self._prior
+        if row[reward_column] in (None, "") and row[views_column] in (None, "", "0", 0):
+            return {}
+        views, reward = read_views_and_reward(row, views_column, reward_column, self._range)
+        return {"prior": {"views": views, "reward": reward}} if views else {}
 
     def _pays(self, row: dict[str, Any]) -> dict[str, Any]:
+        if self._ratio:
+            return self._from_ratio(row, *self._ratio)
         if self._counts:
             return self._from_outcomes(
                 [[reward, self._count(row, column)] for column, reward in self._counts]
@@ -107,6 +110,14 @@ class RowReader:
         if not low <= mean <= high:
             raise OutOfRange(f"{shown(self._mean)} is {mean:.15g}, outside --reward-range {low:g},{high:g}")
         return describe_mean(mean, within, sigma)
+
+    def _from_ratio(self, row: dict[str, Any], reward_column: str, views_column: str) -> dict[str, Any]:
+        views, reward = read_views_and_reward(row, views_column, reward_column, self._range)
+        if not views:
+            raise BadValue(f"{shown(views_column)} is 0, so the arm has no mean. Remove the row")
+        del row[views_column], row[reward_column]
+        low, high = self._range
+        return describe_mean(min(max(reward / views, low), high), self._range, self._layout.sigma)
 
     def _count(self, row: dict[str, Any], column: str) -> float:
         count = read_number(row.pop(column), column, _FROM_ZERO, dot_groups=True)
@@ -153,10 +164,14 @@ class RowReader:
         return {"mean": outcomes.mean, "outcomes": pairs}
 
 
-def _whole_id(name: object) -> str:
-    if type(name) is not int:
-        raise BadValue(f"the id {shown(name)} is neither text nor a whole number: put it in quotes")
-    return str(name)
+def _ratio_columns(mean_column: str | None, columns: Collection[str]) -> list[str]:
+    """The two columns in `clicks/impressions`, unless one column has that whole name."""
+    if not mean_column or mean_column.count("/") != 1 or find(mean_column, columns):
+        return []
+    ratio = [require(name.strip(), columns, "--mean-column") for name in mean_column.split("/")]
+    if ratio[0] == ratio[1]:
+        raise BadValue("--mean-column names one column twice")
+    return ratio
 
 
 def _free_name(column: str, columns: Collection[str]) -> str:

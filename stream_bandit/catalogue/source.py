@@ -3,12 +3,13 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TextIO
 
 from stream_bandit.catalogue.files import read_file
+from stream_bandit.catalogue.formats import UNPACKING_FAULTS
 from stream_bandit.catalogue.instances import instance_means
+from stream_bandit.catalogue.layout import Layout
 from stream_bandit.catalogue.rewards import describe_mean
-from stream_bandit.catalogue.rows import Layout, ListedArm
+from stream_bandit.catalogue.rows import ListedArm
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 
@@ -28,15 +29,7 @@ def file_arms(
     """The arms of a file, or of standard input for `-`, as `read_file` yields them."""
     name = "standard input" if file == "-" else str(file)
     try:
-        with _open(file, encoding) as stream:
-            yield from read_file(stream, name, layout, limits, live=live)
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}") from None
-
-
-def _open(file: str | Path, encoding: str) -> TextIO:
-    place = sys.stdin.fileno() if file == "-" else file
-    try:
-        return open(place, encoding=encoding, errors="surrogateescape", newline="", closefd=file != "-")
-    except LookupError:
-        raise InputError(f"--encoding {encoding!r} is not known: try utf-8, utf-16 or cp1252") from None
+        with open(sys.stdin.fileno() if file == "-" else file, "rb", closefd=file != "-") as stream:
+            yield from read_file(stream, name, layout, limits, encoding, live=live)
+    except (OSError, *UNPACKING_FAULTS) as error:
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None

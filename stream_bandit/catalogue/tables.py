@@ -1,4 +1,4 @@
-"""CSV and TSV, as spreadsheets save them and people type them."""
+"""Tables, as spreadsheets save them and people type them."""
 
 import csv
 import itertools
@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from stream_bandit.catalogue.columns import folded, missing
+from stream_bandit.catalogue.delimited import QUOTING, allow_long_cells, split_rows
+from stream_bandit.catalogue.layout import Layout
 from stream_bandit.catalogue.text import BadLine, longest_row, shown, too_long
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
@@ -16,23 +18,29 @@ log = logging.getLogger(__name__)
 
 _SEPARATORS = ",\t;|"
 _MOST_TITLE_LINES = 30
-_MOST_WARNINGS = 10
 _RULE = re.compile(r"[-:]*")  # what Markdown puts below a header
+_FIRST_CELL = re.compile(r' *(?:"[^"]*")*+[^,;|]*([,;|])')
 _CLOSES_A_QUOTE = re.compile(r'[^"]*[^"\s,;|]"')
-_QUOTING = 'Put a value that holds a separator, a quote or a line break in quotes, and write its quotes as ""'
 
 
 class CsvTable:
-    """The header is the first line that names the id column, and shows the separator."""
+    """The header is the first line that names the id column, and shows the separator.
 
-    def __init__(self, lines: Iterator[str], id_column: str, others: Sequence[str], limits: Limits) -> None:
-        self._limits, self._longest = limits, longest_row(limits)
-        # The module's limit is the whole process's, so it is only ever raised; `_bounded` keeps ours.
-        csv.field_size_limit(max(csv.field_size_limit(), min(self._longest + 1, 2**31 - 1)))
-        self.header_line, header, self.separator = self._find_header(lines, id_column, others)
-        self._line, self._row_size, self._warnings = self.header_line, 0, 0
-        self._rows = self._split(itertools.chain([header], lines))
-        self._header = next(self._rows)
+    The rows of a `sheet` leave out the empty cells at their ends.
+    """
+
+    def __init__(self, lines: Iterator[str], layout: Layout, limits: Limits, *, sheet: bool = False) -> None:
+        self._limits, self._sheet = limits, sheet
+        allow_long_cells(limits)
+        find = self._find_header if layout.header else self._find_first_row
+        self.header_line, first, self.separator = find(lines, layout)
+        self._rows = split_rows(itertools.chain([first], lines), self.separator, self.header_line, limits)
+        _, self._header = top = next(self._rows)
+        if not layout.header:
+            self._rows = itertools.chain([top], self._rows)
+            self._header = [f"column_{place}" for place in range(1, len(self._header) + 1)]
+            if layout.id_column == Layout.id_column:
+                self._header[0] = layout.id_column
         named = max((place for place, name in enumerate(self._header, 1) if name), default=0)
         self.columns = [name or f"column_{place}" for place, name in enumerate(self._header[:named], 1)]
         for name, uses in Counter(self.columns).items():
@@ -45,81 +53,61 @@ class CsvTable:
         unnamed = [column for column, name in zip(columns, self._header, strict=False) if not name]
         names = {name.casefold() for name in self._header}
         width = 0
-        for cells in self._rows:
-            if not any(cells) or (cells[0].casefold() in names and self._repeats_header(cells)):
+        for line, cells in self._rows:
+            if not any(cells) or (cells[0].casefold() in names and self._repeats_header(line, cells)):
                 continue
             if not width and self.separator == "|" and _RULE.fullmatch("".join(cells)):
                 continue
+            if self._sheet:
+                cells = cells[:named] + [""] * (named - len(cells)) + list(filter(None, cells[named:]))
             # Empty cells may end every row. Ending only some, they may be what a stray separator pushed out.
             width = width or len(cells)
             if len(cells) != width or width < named or (width > named and any(cells[named:])):
-                raise self._ragged(len(cells), width)
+                raise self._ragged(line, len(cells), width)
             row = dict(zip(columns, cells, strict=False))
             for column in unnamed:
                 if not row[column]:
                     del row[column]
-            yield self._line, row
+            yield line, row
 
-    def _repeats_header(self, cells: list[str]) -> bool:
+    def _repeats_header(self, line: int, cells: list[str]) -> bool:
         """Files joined end to end do. Their rows fit only if they keep the order of the columns."""
         found, header = list(map(folded, cells)), list(map(folded, self._header))
         if found != header and sorted(found) == sorted(header):
-            raise BadLine(self._line, "the header comes again, with its columns in another order")
+            raise BadLine(line, "the header comes again, with its columns in another order")
         return found == header
 
-    def _ragged(self, cells: int, width: int) -> BadLine:
+    def _ragged(self, line: int, cells: int, width: int) -> BadLine:
         named = len(self.columns)
         other = f"the header has {named}" if named != cells else f"the first row has {width}"
-        advice = _QUOTING if cells > named else "Give every row every column, and remove notes and totals"
-        return BadLine(self._line, f"the row has {cells} column{'s' * (cells != 1)}, but {other}. {advice}")
+        advice = QUOTING if cells > named else "Give every row every column, and remove notes and totals"
+        if self._sheet:
+            advice = "Give every column a name, and remove notes"
+        return BadLine(line, f"the row has {cells} column{'s' * (cells != 1)}, but {other}. {advice}")
 
-    def _split(self, lines: Iterator[str]) -> Iterator[list[str]]:
-        reader = csv.reader(
-            self._bounded(lines), delimiter=self.separator, skipinitialspace=True, strict=True
-        )
-        try:
-            for cells in reader:
-                following = self.header_line + reader.line_num
-                if following > self._line + 1:
-                    self._warn_of_swallowed_rows(cells, following - 1)
-                yield list(map(str.strip, cells))
-                self._line, self._row_size = following, 0
-        except csv.Error as error:
-            cause = (
-                "a quote is never closed" if "end of data" in str(error) else "text follows a closing quote"
-            )
-            raise BadLine(self._line, f"{cause}. {_QUOTING}") from None
+    def _splits(self, number: int, line: str) -> list[tuple[list[str], str]]:
+        """The names that each separator gives, most first."""
+        if len(line) > longest_row(self._limits):
+            raise too_long(number, self._limits, "Is this a file of arms?")
+        separators = "," if self._sheet else _SEPARATORS
+        return sorted(((_names(line, mark), mark) for mark in separators), key=lambda split: -len(split[0]))
 
-    def _warn_of_swallowed_rows(self, cells: list[str], last_line: int) -> None:
-        """Two stray quotes make one value of all between them. That is valid, so it is not refused."""
-        inside = sum(cell.count(self.separator) for cell in cells if len(cell.splitlines()) > 1)
-        as_whole_rows = inside == (last_line - self._line) * (len(cells) - 1)
-        if inside and (as_whole_rows or self.separator == "\t") and self._warnings < _MOST_WARNINGS:
-            self._warnings += 1
-            log.warning(
-                "lines %d to %d are read as one row, since a value that starts with a quote runs on. %s",
-                self._line,
-                last_line,
-                _QUOTING,
-            )
+    def _find_first_row(self, lines: Iterator[str], layout: Layout) -> tuple[int, str, str]:
+        """The separator is a tab, or else what ends the first cell. Ids in a plain list may hold commas."""
+        for number, line in enumerate(lines, 1):
+            if all(names for names, _ in self._splits(number, line)):
+                cells = _FIRST_CELL.match(line)
+                is_tabbed = not self._sheet and ("\t" in line or not cells)
+                return number, line, "\t" if is_tabbed else cells[1] if cells else ","
+        raise InputError("it holds no arms")
 
-    def _bounded(self, lines: Iterator[str]) -> Iterator[str]:
-        for line in lines:
-            self._row_size += len(line)
-            if self._row_size > self._longest:
-                raise too_long(self._line, self._limits, "Is a quote left open?")
-            yield line
-
-    def _find_header(
-        self, lines: Iterator[str], id_column: str, others: Sequence[str]
-    ) -> tuple[int, str, str]:
+    def _find_header(self, lines: Iterator[str], layout: Layout) -> tuple[int, str, str]:
+        id_column, others = layout.id_column, layout.reward_columns
         titles: list[tuple[int, list[str]]] = []
         passed_over = 0
         unclosed = ""  # the line before, if it leaves a quote open, as a column's name with a line break does
         for number, line in enumerate(lines, 1):
-            if len(line) > self._longest:
-                raise too_long(number, self._limits, "Is this a file of arms?")
-            splits = sorted(((_names(line, mark), mark) for mark in _SEPARATORS), key=lambda s: -len(s[0]))
+            splits = self._splits(number, line)
             for names, separator in splits:
                 if _is_header(names, titles, id_column, others):
                     if unclosed and _CLOSES_A_QUOTE.match(line):
@@ -138,8 +126,12 @@ class CsvTable:
             raise InputError("it holds no arms")
         usual = Counter(len(names) for _, names in reversed(titles)).most_common(1)[0][0]
         number, names = next(title for title in titles if len(title[1]) >= usual)
-        hint = f". If line {passed_over} is the header, remove the lines above it" if passed_over else ""
-        raise BadLine(number, f"{missing(id_column, names, '--id-column')}{hint}")
+        hint = (
+            f"If line {passed_over} is the header, remove the lines above it"
+            if passed_over
+            else f"If line {number} is an arm and not a header, give --no-header instead"
+        )
+        raise BadLine(number, f"{missing(id_column, names, '--id-column')}. {hint}")
 
 
 def _names(line: str, separator: str) -> list[str]:

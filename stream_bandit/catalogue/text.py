@@ -1,17 +1,23 @@
 """A file's text in pieces of bounded size, and the faults that name a line of it."""
 
+import io
+import itertools
 import re
-from collections.abc import Iterator
-from typing import TextIO
+from collections.abc import Iterable, Iterator
 
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 
+_MOST_LISTED = 30
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 class BadValue(ValueError):
     """What is wrong with one row. The reader adds the line."""
+
+
+class OutOfRange(BadValue):
+    """Usually true of many rows at once, so a file's are reported together."""
 
 
 class BadLine(InputError):
@@ -25,6 +31,11 @@ def shown(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def listed(values: Iterable[object]) -> str:
+    some = list(itertools.islice(values, _MOST_LISTED + 1))
+    return ", ".join(map(shown, some[:_MOST_LISTED])) + ", ..." * (len(some) > _MOST_LISTED) or "none"
+
+
 def longest_row(limits: Limits) -> int:
     """The characters that one arm may take in a file, where quoting and indenting add to its record."""
     return 4 * (limits.max_arm_bytes + limits.max_id_bytes)
@@ -35,8 +46,12 @@ def too_long(line: int, limits: Limits, hint: str) -> BadLine:
     return BadLine(line, f"{limits.exceeded('max_arm_bytes', what)}. {hint}")
 
 
-def pieces(stream: TextIO, limits: Limits) -> Iterator[str]:
-    """Lines, an overlong one in parts. `stream` must escape undecodable bytes, so their line is known."""
+def pieces(file: io.BufferedReader, encoding: str, limits: Limits) -> Iterator[str]:
+    """Lines, an overlong one in parts."""
+    try:  # undecodable bytes are escaped, so that their line is known
+        stream = io.TextIOWrapper(file, encoding, "surrogateescape", newline="")
+    except LookupError:
+        raise InputError(f"--encoding {encoding!r} is not known: try utf-8, utf-16 or cp1252") from None
     size, line = min(longest_row(limits) + 1, 2**31), 1
     try:
         while piece := stream.readline(size).removeprefix("\ufeff"):  # files joined end to end have several

@@ -23,6 +23,9 @@ class ArmSource:
     mean_column: str | None
     outcome_columns: dict[str, float] | None
     encoding: str
+    no_header: bool
+    repeats: str | None
+    sheet: str | None
 
     def arms(
         self,
@@ -31,9 +34,10 @@ class ArmSource:
         limits: Limits | None = None,
         *,
         live: bool = False,
+        prior_columns: tuple[str, str] | None = None,
     ) -> "Iterator[ListedArm]":
         """Each (id, payload), in the order given. A fault raises `InputError` when it is reached."""
-        from stream_bandit.catalogue.rows import Layout
+        from stream_bandit.catalogue.layout import Layout
         from stream_bandit.catalogue.source import file_arms, instance_arms
 
         layout = Layout(
@@ -42,13 +46,17 @@ class ArmSource:
             outcome_columns=self.outcome_columns,
             reward_range=reward_range,
             sigma=sigma,
+            prior_columns=prior_columns,
+            header=not self.no_header,
+            repeats=self.repeats,
+            sheet=self.sheet,
         )
         if self.file is not None and self.instance is not None:
             raise InputError("give a FILE or --instance, not both")
         if self.instance is not None:
-            if self.mean_column or self.outcome_columns or (self.id_column, self.encoding) != ("id", "utf-8"):
+            if layout != Layout(reward_range=reward_range, sigma=sigma) or self.encoding != "utf-8":
                 raise InputError(
-                    "the column options and --encoding describe a FILE: drop them with --instance"
+                    "the column options, --encoding and the like describe a FILE: drop them with --instance"
                 )
             return instance_arms(self.instance, layout)
         if self.file is None:
@@ -66,6 +74,15 @@ def _outcome_columns(text: Any) -> dict[str, float]:
     return rewards
 
 
+def prior_columns(text: Any) -> tuple[str, str]:
+    """The column of views and that of rewards."""
+    pairs = [part.partition("=") for part in str(text).split(",")]
+    columns = {role.strip().lower(): column.strip() for role, _, column in pairs}
+    if len(pairs) != 2 or set(columns) != {"views", "reward"} or len(set(columns.values()) - {""}) != 2:
+        raise click.BadParameter(f"{text!r} is not like views=impressions,reward=clicks")
+    return columns["views"], columns["reward"]
+
+
 #: Gives `source`, an `ArmSource`. The command adds --reward-range, --sigma and the limits itself.
 arm_options = bundle(
     "source",
@@ -76,7 +93,10 @@ arm_options = bundle(
     ),
     option("--id-column", metavar="COLUMN", default="id", help="The column that names each arm."),
     option(
-        "--mean-column", metavar="COLUMN", help="True means, to simulate.  [default: mean, if there is one]"
+        "--mean-column",
+        metavar="COLUMN",
+        help="True means, to simulate: a column, or two as in clicks/impressions.  "
+        "[default: mean, if there is one]",
     ),
     option(
         "--outcome-columns",
@@ -85,4 +105,13 @@ arm_options = bundle(
         help="Columns that count how often each reward was seen, in place of a mean.",
     ),
     option("--encoding", metavar="NAME", default="utf-8", help="Of FILE, such as cp1252 or utf-16."),
+    option(
+        "--no-header", is_flag=True, help="The first row is an arm. The columns are id, column_2 and so on."
+    ),
+    option(
+        "--repeats",
+        type=click.Choice(["first", "last"], False),
+        help="Which of the rows that share an id to keep.  [default: refuse them]",
+    ),
+    option("--sheet", metavar="NAME", help="Of an .xlsx workbook.  [default: the first with ids]"),
 )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_bandit.cli import values
-from stream_bandit.cli.arm_options import ArmSource, arm_options
+from stream_bandit.cli.arm_options import ArmSource, arm_options, prior_columns
 from stream_bandit.cli.options import (
     ARM_LIMITS,
     json_option,
@@ -40,6 +40,13 @@ _SEED = click.IntRange(min=0)
 @click.command()
 @topic_options
 @arm_options
+@option(
+    "--prior-columns",
+    "prior",
+    type=prior_columns,
+    metavar="views=COLUMN,reward=COLUMN",
+    help="Past views and their summed reward, from which `split` starts each arm.",
+)
 @reward_range_option
 @option("--sigma", type=values.positive, help="Make the arms Gaussian, with this standard deviation.")
 @option(
@@ -58,6 +65,7 @@ _SEED = click.IntRange(min=0)
 def feed(
     topics: "Topics",
     source: ArmSource,
+    prior: tuple[str, str] | None,
     reward_range: tuple[float, float],
     sigma: float | None,
     order: str | None,
@@ -69,7 +77,7 @@ def feed(
     limits: Limits,
     connection: Connection,
 ) -> None:
-    """Publish arms from CSV, TSV, JSON or JSON Lines, or retire them.
+    """Publish arms from CSV, TSV, JSON, JSON Lines, .xlsx or Parquet, or retire them.
 
     FILE is checked whole, so a bad one publishes nothing. With - for FILE, standard input is published as it
     comes, and a repeated id updates its arm.
@@ -89,7 +97,7 @@ def feed(
             if seed is not None and not shuffled:
                 log.warning("--seed does not shuffle arms that keep their order: --shuffle SEED does")
             live = source.file == "-" and not shuffled
-            arms = arm_records(source.arms(reward_range, sigma, limits, live=live))
+            arms = arm_records(source.arms(reward_range, sigma, limits, live=live, prior_columns=prior))
             seed = seed_or_drawn(seed if shuffle is None else shuffle) if shuffled else None
             records = as_they_come(arms) if live else stack.enter_context(spooled(arms, seed))
         elif transport.describe(topics.arms) is None:

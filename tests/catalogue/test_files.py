@@ -1,15 +1,18 @@
+import bz2
 import contextlib
 import csv
+import gzip
 import io
 import json
+import lzma
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_bandit.catalogue.files import read_file
+from stream_bandit.catalogue.layout import Layout
 from stream_bandit.catalogue.rewards import distribution
-from stream_bandit.catalogue.rows import Layout
 from stream_bandit.catalogue.source import file_arms
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
@@ -19,13 +22,22 @@ OBJECTS = [{"id": name, **payload} for name, payload in CLEAN]
 VOTES = {"outcome_columns": {"funny": 1, "somewhat_funny": 0.5, "unfunny": 0}}
 
 
+class Source(io.BytesIO):
+    furthest = 0
+
+    def readinto(self, buffer):
+        count = super().readinto(buffer)
+        self.furthest = max(self.furthest, self.tell())
+        return count
+
+
 def stream(data):
-    raw = io.BytesIO(data.encode() if isinstance(data, str) else data)
-    return io.TextIOWrapper(raw, "utf-8", "surrogateescape", newline="")
+    raw = Source(data.encode() if isinstance(data, str) else data)
+    return io.BufferedReader(raw)
 
 
 def read(data, limits=None, **layout):
-    return list(read_file(stream(data), "arms", Layout(**layout), limits or Limits()))
+    return list(read_file(stream(data), "arms", Layout(**layout), limits or Limits(), "utf-8"))
 
 
 @pytest.mark.parametrize(
@@ -46,7 +58,12 @@ def read(data, limits=None, **layout):
         "| id | mean | text |\n|---|--:|:--|\n| 007 | 2.1% | Café, two |\n| 7 | 0.5 | b |\n",
         "".join(f"\ufeff{json.dumps(arm)}\n" for arm in OBJECTS),
         'For 5" screens\n"id","mean","text"\n007,0.021,"Café, two"\n7,0.5,b\n',
+        'id ,text        ,mean\n007,"Café, two" ,0.021\n7  ,"b"\t,"0.5" \n',
         json.dumps(OBJECTS),
+        json.dumps({"products": OBJECTS}),
+        json.dumps({"errors": [], "links": [{"rel": "next"}], "data": {"items": OBJECTS}, "n": 2}, indent=1),
+        *(pack(json.dumps(OBJECTS).encode()) for pack in (bz2.compress, lzma.compress)),
+        gzip.compress('id,mean,text\n007,0.021,"Café, two"\n7,0.5,b\n'.encode(), mtime=0),
         "\ufeff\n" + json.dumps(OBJECTS, indent=2).replace("\n", "\r\n"),
         "\n\n".join(map(json.dumps, OBJECTS)),
         '{"ID": "007", "Mean": "2.1%", "text": "Café, two"}\n{"id": 7, "mean": 0.5, "text": "b"}',
@@ -101,7 +118,17 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(text):
         ('{"id": "a", "id": "b"}', "'id' is given twice"),
         ('{"id": "a", "x": NaN}', "NaN"),
         ('{"id": "a", "x": "\\ud800"}', "half a character"),
-        ('{"arms": [{"id": "a"}]}', "Found: 'arms'.* a list of objects"),
+        ('{"arms": [\n{"sku": "a"}]}', "line 2: in 'arms', there is no column 'id'. Found: 'sku'"),
+        ('{"arms": [{"id": "a"}],\n"more": [{"id": "b"}]}', "line 2: both 'arms' and 'more'"),
+        ('{\n"arms": [\n{"id": "a"},\n{"id": "a"}]}', "line 4: the id 'a' is already on line 3"),
+        ('{"sku": "a", "sizes": [{"id": 1}]}\n{"sku": "b"}', "line 1: there is no column 'id'. Found: 'sku'"),
+        ("S1\nS2\n", "If line 1 is an arm and not a header, give --no-header"),
+        ("id,title\nlamp,Lamp\nlamp,\n", "line 3: .* --repeats first"),
+        ('<?xml version="1.0"?>\n<arms/>', "it is XML"),
+        ("<arms>\n <arm id='a'/>\n</arms>", "it is XML"),
+        ("<!DOCTYPE html><p>Log in", "it is HTML"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "an .xls workbook"),
+        (b"%PDF-1.7\n", "a PDF"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line_and_cause(text, message):
@@ -128,8 +155,8 @@ def test_a_bad_file_is_refused_with_its_line_and_cause(text, message):
 def test_input_past_a_limit_is_refused_without_reading_on(start, repeat, option):
     text = stream(start + repeat * (3_000_000 // len(repeat)))
     with pytest.raises(InputError, match=option):
-        list(read_file(text, "arms", Layout(), Limits()))
-    assert text.buffer.tell() < 1_000_000
+        list(read_file(text, "arms", Layout(), Limits(), "utf-8"))
+    assert 0 < text.raw.furthest < 1_000_000
 
 
 def test_a_raised_limit_lets_a_large_arm_through():
@@ -146,6 +173,103 @@ def test_the_limit_cannot_be_raised_past_what_kafka_takes():
 def test_a_json_list_on_one_line_may_be_longer_than_any_limit():
     arms = read(json.dumps([{"id": n, "text": "é" * 9} for n in range(300)]), Limits(20, 40))
     assert arms == [(str(n), {"text": "é" * 9}) for n in range(300)]
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("longest_id", range(20, 30))  # moves the places at which a long line is cut
+def test_an_object_around_the_list_may_be_longer_than_any_limit(indent, longest_id):
+    arms = [{"id": n} for n in range(300)]
+    text = json.dumps({"sizes": [1234.5e20] * 99, "products": arms, "next": None}, indent=indent)
+    assert read(text, Limits(longest_id, 40)) == [(str(n), {}) for n in range(300)]
+
+
+def test_an_arm_that_holds_a_list_with_ids_is_one_arm():
+    assert read('{"sizes": [{"id": 1}], "id": "a"}') == [("a", {"sizes": [{"id": 1}]})]
+
+
+def test_a_quote_that_only_starts_a_cell_of_a_tsv_is_text():
+    arms = read('id\ttitle\n"a"\t"Aurora" desk lamp\nb\t"Stop\nc\t"Luna" and "Sol"\nd\t"5"" wide"\n')
+    titles = {"a": '"Aurora" desk lamp', "b": '"Stop', "c": '"Luna" and "Sol"', "d": '5" wide'}
+    assert {name: payload["title"] for name, payload in arms} == titles
+
+
+def test_a_header_in_angle_brackets_is_no_xml():
+    assert read("<TICKER>,<PER>\nA,D\n", id_column="<TICKER>") == [("A", {"<PER>": "D"})]
+
+
+@pytest.mark.parametrize(
+    ("text", "layout", "arms"),
+    [
+        ('\nS1\nCats, ranked\n"x, y"\n', {}, [("S1", {}), ("Cats, ranked", {}), ("x, y", {})]),
+        ("a;0,5\nb;0,1\n", {"mean_column": "column_2"}, [("a", {"mean": 0.5}), ("b", {"mean": 0.1})]),
+        ("x,a\n", {"id_column": "column_2"}, [("a", {"column_1": "x"})]),
+        ("a,\nb,x\n", {}, [("a", {"column_2": ""}), ("b", {"column_2": "x"})]),
+    ],
+)
+def test_without_a_header_the_first_row_is_an_arm(text, layout, arms):
+    assert read(text, header=False, **layout) == arms
+
+
+def test_of_rows_that_share_an_id_the_chosen_one_is_kept_and_the_others_are_not_checked():
+    assert read("id,mean\na,0.1\na,\nb,0.2\n", repeats="first") == [
+        ("a", {"mean": 0.1}),
+        ("b", {"mean": 0.2}),
+    ]
+    assert read("id,mean\na,\nb,0.2\na,0.3\n", repeats="last") == [("a", {"mean": 0.3}), ("b", {"mean": 0.2})]
+
+
+@pytest.mark.parametrize(
+    ("repeats", "titles", "warnings"),
+    [(None, ["Lamp", "", ""], 1), ("last", ["Lamp", "", ""], 0), ("first", ["Lamp"], 0)],
+)
+def test_a_live_stream_warns_once_of_repeats_unless_told_which_to_keep(caplog, repeats, titles, warnings):
+    text = stream("id,title\na,Lamp\na,\na,\n")
+    arms = read_file(text, "input", Layout(repeats=repeats), Limits(), "utf-8", live=True)
+    assert [arm.payload["title"] for arm in arms] == titles
+    assert caplog.text.count("--repeats first") == warnings
+
+
+PAST = {"prior_columns": ("impressions", "clicks")}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,Impressions,Clicks\na,50000,1250\n",
+        'id,impressions,clicks\na,"50,000","1,250"\n',
+        "id;impressions;clicks\na;50 000;1 250\n",
+        '{"id": "a", "impressions": 5e4, "clicks": 1250}',
+    ],
+)
+def test_impressions_and_clicks_give_a_mean_and_a_prior(text):
+    prior = {"views": 50_000, "reward": 1250}
+    assert read(text, mean_column="clicks/impressions") == [("a", {"mean": 0.025})]
+    assert read(text, **PAST) == [("a", {"prior": prior})]
+    assert read(text, mean_column="clicks / impressions", **PAST) == [("a", {"mean": 0.025, "prior": prior})]
+
+
+def test_an_arm_without_a_past_has_no_prior_and_a_column_of_that_name_gives_way():
+    arms = read("id,impressions,clicks,prior\na,,,x\nb,0,0,y\nc,2.620,39,z\n", **PAST)
+    assert [payload for _, payload in arms] == [
+        {"file_prior": "x"},
+        {"file_prior": "y"},
+        {"file_prior": "z", "prior": {"views": 2620, "reward": 39}},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "layout", "message"),
+    [
+        ("39,2620", PAST, "'clicks' is 2620 from 39 views, outside --reward-range"),
+        ("2.5,1", PAST, "no count of views"),
+        ("39.000,1", PAST, "could be 39 or 39000"),
+        ("10,", PAST, "'clicks' is empty"),
+        ("0,0", {"mean_column": "clicks/impressions"}, "'impressions' is 0, so the arm has no mean"),
+    ],
+)
+def test_counts_that_cannot_be_true_are_refused(row, layout, message):
+    with pytest.raises(InputError, match=f"line 2: .*{message}"):
+        read(f"id,impressions,clicks\na,{row}\n", **layout)
 
 
 @pytest.mark.parametrize(
@@ -225,7 +349,7 @@ def test_an_arm_may_be_called_total_and_needs_no_mean():
 
 
 def test_a_live_stream_yields_updates_and_what_precedes_a_fault():
-    arms = read_file(stream("id,mean\na,0.1\na,0.2\nb,7\n"), "input", Layout(), Limits(), live=True)
+    arms = read_file(stream("id,mean\na,0.1\na,0.2\nb,7\n"), "input", Layout(), Limits(), "utf-8", live=True)
     assert [next(arms), next(arms)] == [("a", {"mean": 0.1}), ("a", {"mean": 0.2})]
     with pytest.raises(InputError, match="line 4"):
         next(arms)
@@ -239,10 +363,16 @@ def test_a_named_encoding_is_used(tmp_path, encoding):
 
 @pytest.mark.parametrize(
     ("file", "encoding", "message"),
-    [("none.csv", "utf-8", "No such file"), (".", "utf-8", "directory"), ("a.csv", "hex", "is not known")],
+    [
+        ("none.csv", "utf-8", "No such file"),
+        (".", "utf-8", "directory"),
+        ("a.csv", "hex", "is not known"),
+        ("cut.gz", "utf-8", "ended before"),
+    ],
 )
 def test_a_file_that_cannot_be_opened_is_bad_input(tmp_path, file, encoding, message):
     (tmp_path / "a.csv").touch()
+    (tmp_path / "cut.gz").write_bytes(gzip.compress(b"id\na\nb\n")[:-9])
     with pytest.raises(InputError, match=message):
         list(file_arms(tmp_path / file, Layout(), Limits(), encoding))
 
@@ -252,7 +382,15 @@ TOKENS = [
     b"\n",
     b"\r",
 ]
-STARTS = [b"", b"id,mean\n", b"id;mean;sigma\na;", b"id\toutcomes\na\t", b'{"id":', b'[{"id":"a","outcomes":']
+STARTS = [
+    b"",
+    b"id,mean\n",
+    b"id;mean;sigma\na;",
+    b"id\toutcomes\na\t",
+    b'{"id":',
+    b'[{"id":"a","outcomes":',
+    b'{"a":[{"id":1}',
+]
 
 
 @settings(max_examples=400)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from stream_bandit.catalogue.instances import instance_means
+from stream_bandit.catalogue.layout import Layout
 from stream_bandit.catalogue.rewards import NoDistribution, describe_mean, distribution
-from stream_bandit.catalogue.rows import Layout
 from stream_bandit.catalogue.source import instance_arms
 from stream_bandit.errors import InputError
 
