@@ -10,11 +10,9 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
-    init: true
     read_only: true
     tmpfs: [/tmp]
     cap_drop: [ALL]
-    security_opt: ["no-new-privileges:true"]
     stop_grace_period: 30s
     environment:
       STREAM_BANDIT_HOST: 0.0.0.0

@@ -5,6 +5,9 @@ name: stream-bandit
 
 x-part: &part
   extends: {file: compose.common.yml, service: part}
+  # Docker from Ubuntu's snap can start no container with either of these: remove them there.
+  init: true
+  security_opt: ["no-new-privileges:true"]
   volumes:
     - type: bind
       source: ${KAFKA_CONFIG_DIR:?set it to the folder that holds kafka.properties}

@@ -63,6 +63,12 @@ def test_our_parts_run_without_root(stack):
         assert "user" not in service
 
 
+def test_only_production_has_the_hardening_that_ubuntus_snap_docker_cannot_start(demo, production):
+    assert not any({"init", "security_opt"} & set(service) for service in demo.values())
+    for service in ours(production).values():
+        assert (service["init"], service["security_opt"]) == (True, ["no-new-privileges:true"])
+
+
 def test_the_command_line_accepts_every_command_and_variable(stack, monkeypatch):
     for service in ours(stack).values():
         name, *args = service["command"]
