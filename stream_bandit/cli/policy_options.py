@@ -50,6 +50,20 @@ policy_options = bundle(
     option("--sigma", type=values.positive, help="Rewards are sub-Gaussian with this scale, and unbounded."),
     option("--passes", type=values.count, default=Settings.passes, help="Passes of streaming-elimination."),
     option("--half-life", type=values.count, help="Pulls after which evidence counts half (gauntlet)."),
+    option("--minimize", is_flag=True, help="Look for the lowest mean (halving)."),
+    option(
+        "--stop-at",
+        type=values.percentage,
+        metavar="P",
+        help="Stop once this sure, such as 0.95, that no held arm beats the champion.",
+    ),
+    option(
+        "--within",
+        type=values.percentage,
+        default=Settings.within,
+        metavar="SHARE",
+        help="For --stop-at: by more than this share of its mean, such as 5%.",
+    ),
     reward_range_option,
     seed_option,
 )

@@ -52,6 +52,12 @@ def share(text: Any) -> float:
     return value
 
 
+def percentage(text: Any) -> float:
+    """Written as 0.05 or as 5%."""
+    written = str(text).strip()
+    return number(written[:-1]) / 100 if written.endswith("%") else number(text)
+
+
 def low_high(text: Any) -> tuple[float, float]:
     ends = [number(end) for end in (text.split(",") if isinstance(text, str) else text)]
     if len(ends) != 2 or ends[0] >= ends[1]:

@@ -9,6 +9,8 @@ from stream_bandit.policies.settings import Settings, flag
 
 # These may change on a restart. The seed is then unused: the saved random state carries on.
 _ADJUSTABLE = {"batch_growth", "min_order", "max_order", "half_life", "arm_count", "seed"}
+# Ignoring one of these would mislead, so every policy that does not name it in `uses` refuses it.
+_HONOURED_BY = {"minimize": "halving", "stop_at": "halving"}
 
 
 def check_settings(policy: type[Policy], settings: Settings, limits: Limits) -> list[str]:
@@ -22,6 +24,9 @@ def check_settings(policy: type[Policy], settings: Settings, limits: Limits) -> 
         )
     if settings.half_life is not None and not policy.fades:
         raise InputError(f"{settings.algorithm} cannot use --half-life: drop it, or use gauntlet")
+    for name, readers in _HONOURED_BY.items():
+        if getattr(settings, name) != getattr(Settings, name) and name not in getattr(policy, "uses", ()):
+            raise InputError(f"{settings.algorithm} cannot use {flag(name)}: drop it, or use {readers}")
     return list(policy.check(settings, None) or ())
 
 
@@ -40,4 +45,6 @@ def check_restart(policy: type[Policy], saved: Settings, given: Settings, name: 
 def _written(setting: str, value: object) -> str:
     if isinstance(value, tuple):
         value = ",".join(f"{end:g}" for end in value)
-    return f"no {flag(setting)}" if value is None else f"{flag(setting)} {value}"
+    if value is True:
+        return flag(setting)
+    return f"no {flag(setting)}" if value is None or value is False else f"{flag(setting)} {value}"

@@ -13,6 +13,7 @@ A policy spends its pulls in rounds, each a set of orders or one split. For spli
 They read it through `view`. Its other attributes belong to this package.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from enum import Enum
@@ -30,8 +31,9 @@ from stream_bandit.engine.stream import ArmStream, Cursor
 from stream_bandit.engine.view import EngineView
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
-from stream_bandit.policies.base import NewPass, Policy, Pull, Read
+from stream_bandit.policies.base import NewPass, Policy, Pull, Read, Stop
 from stream_bandit.policies.registry import load_policy
+from stream_bandit.policies.searching import Ranking, Sample, SearchPolicy
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.traffic import Estimates, Pacing, Split, TrafficPolicy
 from stream_bandit.wire.arms import parse_prior
@@ -85,6 +87,11 @@ class Engine:
         """What `Need.RECORDS` wants read."""
         return self.stream.arrival_cursor if self._read_arrivals else self.stream.pass_cursor
 
+    @property
+    def sample(self) -> Sample | None:
+        """The records that may enter a slot, if not all."""
+        return self._policy.sample(self._read_arrivals) if isinstance(self._policy, SearchPolicy) else None
+
     def set_time(self, now: float, pacing: Pacing) -> None:
         """In seconds, on any one clock. Only splits need it."""
         self.splits.set_time(now, pacing)
@@ -120,7 +127,8 @@ class Engine:
 
     def begin_pass(self, spans: Mapping[int, tuple[int, int]]) -> None:
         """Start at each partition's (start, end) offsets. Raises `InputError` if the run cannot work."""
-        if not self.rounds:
+        # A sample that came up empty has counted the arms better than the offsets can.
+        if not (self.rounds or (self.sample and self.stream.pass_arms)):
             count = self.settings.arm_count or sum(end - start for start, end in spans.values())
             if count:
                 self.policy_class.check(self.settings, count)
@@ -134,12 +142,13 @@ class Engine:
         """Every usable record from `view.wanted` (or earlier) up to `position`. Returns how far it read."""
         planned, cursor = self.stream.arm_count, self.cursor
         partition = cursor.next()[0]
-        if self.stream.read(cursor, records, position, self._keep_free):
+        if self.stream.read(cursor, records, position, self._keep_free, self.sample):
             self._need = None if self._read_arrivals else self._after_pass_read()
         found = self.stream.arm_count
         if (
             self.stream.passes == 1
             and self.policy_class.needs_horizon
+            and not self.settings.searches
             and abs(planned - found) > found / 4 > 0
         ):
             self._misplanned = [f"{_MISPLANNED} {planned:,} arms and met {found:,}: see --arm-count"]
@@ -167,14 +176,17 @@ class Engine:
         if pulls:
             self._progress.settled.append(SettledPulls(order.arm.id, pulls, total))
         scaled = (total - self._low * pulls) / self._width
-        if self.settings.sigma is None and not 0 <= scaled <= pulls:  # by rounding
+        if not 0 <= scaled <= pulls and self.settings.bounded:  # by rounding
             scaled = min(max(scaled, 0.0), pulls)
         slots.settle(order.arm, order.count, pulls, scaled)
         self._changed = True
         if slots.settled >= slots.horizon:
-            self.finished = True
-            if slots.champion >= 0:
-                self._policy.finish(slots)
+            self._finish()
+
+    def _finish(self) -> None:
+        self.finished = True
+        if self.slots.champion >= 0:
+            self._policy.finish(self.slots)
 
     def settle_split(self, split: OpenSplit, counts: SplitCounts) -> None:
         assert isinstance(self._policy, TrafficPolicy)
@@ -187,6 +199,9 @@ class Engine:
     def estimates(self) -> Estimates | None:
         """Of the held arms, in [0, 1]. None if the policy has measured nothing that it would stand by."""
         return self._policy.estimates(self.slots) if isinstance(self._policy, TrafficPolicy) else None
+
+    def ranking(self) -> Ranking | None:
+        return self._policy.ranking(self.slots) if isinstance(self._policy, SearchPolicy) else None
 
     def _warm_start(self, arm: HeldArm) -> None:
         assert isinstance(self._policy, TrafficPolicy)
@@ -207,6 +222,10 @@ class Engine:
             self._progress.split = self.splits.add(self.rounds, action)
             self._count_round()
             return
+        if isinstance(action, Stop) and not self.open:
+            self.slots.horizon = self.slots.settled
+            self._finish()
+            return
         if isinstance(action, Pull):
             if orders := self.orders.add(action):
                 self._progress.orders += orders
@@ -215,7 +234,7 @@ class Engine:
             self._start_read(action)
         elif isinstance(action, NewPass):
             self._ask_for_pass(idle=True)
-        elif action is not None:
+        elif not isinstance(action, Stop | None):
             raise PolicyError(f"the policy's step must return Read, NewPass, Pull or None, not {action!r}")
         if self._need is None:
             self._changed = False
@@ -267,6 +286,8 @@ class Engine:
             saved["left"] = left
         if splits := self.splits.save():
             saved["splits"] = splits
+        if self.slots.horizon < (self.settings.horizon or math.inf):
+            saved["stopped"] = True
         return saved
 
     def restore(self, stored: object) -> None:
@@ -288,4 +309,6 @@ class Engine:
         self._misplanned = [text for text in saved["warnings"] if text.startswith(_MISPLANNED)]
         self.orders.made, self.rounds = saved["orders_made"], saved["rounds"]
         self.total_reward = saved["total_reward"]
+        if saved.get("stopped"):
+            self.slots.horizon = self.slots.settled
         self.finished = self.slots.settled >= self.slots.horizon

@@ -23,7 +23,7 @@ class Ledger:
     ) -> None:
         """`on_reject` is told the offset and cause of each rejection once, whatever is replayed."""
         budget = RangeBudget(limits.max_ranges, limits.exceeded("max_ranges", "ranges of pulls pile up"))
-        low, high = _UNBOUNDED if engine.settings.sigma else engine.settings.reward_range
+        low, high = engine.settings.reward_range if engine.settings.bounded else _UNBOUNDED
         rules = RewardRules(terms, low, high, budget, self._reject)
         self._on_reject = on_reject
         self._counted_to = 0  # what lies before this offset is already in `counts`
@@ -66,6 +66,9 @@ class Ledger:
             self.splits.replace(replaced, timestamp)
         elif (renewed := report.get("renew")) is not None:
             self.splits.renew(renewed)
+        elif (hold_ms := report.get("hold_ms")) is not None:
+            self.orders.hold(report.get("order"), timestamp + hold_ms)
+            self.last_progress_at = timestamp
         elif (problem := report.get("problem")) is not None:
             self._note_trouble(problem)
         else:

@@ -113,6 +113,11 @@ class OrderLedger:
             if sent.made == sent.order.count:
                 self._all_made(sent, timestamp)
 
+    def hold(self, order_id: str | None, until: int) -> None:
+        """A producer is still at work on the order, so it stays open."""
+        if sent := self.sent.get(order_id or ""):
+            sent.deadline = max(sent.deadline, until)
+
     def _track(self, sent: SentOrder) -> PullTally:
         sent.pulls = PullTally(sent, self._rules.budget)
         return sent.pulls
@@ -139,6 +144,8 @@ class OrderLedger:
             self._rules.budget.left += sent.pulls.ranges
             sent.pulls = None
         del self.sent[sent.id]
+        if not self._terms.counts_unrewarded:
+            sent.made = sent.rewarded
         defaulted = sent.made - sent.rewarded
         if sent.rewarded < sent.order.count:
             self._rules.counts.update(defaulted=defaulted, expired=sent.order.count - sent.made)

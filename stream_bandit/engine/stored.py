@@ -82,6 +82,8 @@ class EngineState(Versioned):
     total_reward: float
     #: Only those about the past, which cannot be worked out again.
     warnings: list[str]
+    #: Whether the policy ended the run before its horizon.
+    stopped: NotRequired[bool]
 
 
 class LedgerState(Versioned):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from stream_bandit.engine.slots import SlotTable
 from stream_bandit.engine.stored import CursorState, StreamState
+from stream_bandit.policies.searching import Sample
 from stream_bandit.wire.stamps import ArmRecord, Retirements, Stamp
 
 
@@ -66,7 +67,14 @@ class ArmStream:
         self.pass_arms = len(self._skipped)
         self._measure()
 
-    def read(self, cursor: Cursor, records: Sequence[ArmRecord], position: int, keep_free: int) -> bool:
+    def read(
+        self,
+        cursor: Cursor,
+        records: Sequence[ArmRecord],
+        position: int,
+        keep_free: int,
+        sample: Sample | None,
+    ) -> bool:
         """Admit arms until `keep_free` slots are free, and say whether that read is over.
 
         It goes on to the next new arm without taking it, so that "no more arms" is known at once.
@@ -82,10 +90,11 @@ class ArmStream:
             if record.stamp.offset >= end:
                 break
             if (payload := self._meet(record)) is not None and not (in_pass and record.id in self._skipped):
-                if slots.free <= keep_free:
-                    position, full = record.stamp.offset, True
-                    break
-                slots.admit(record.id, payload, record.stamp, self.passes)
+                if sample is None or sample.has(partition, record.stamp.offset):
+                    if slots.free <= keep_free:
+                        position, full = record.stamp.offset, True
+                        break
+                    slots.admit(record.id, payload, record.stamp, self.passes)
                 self.pass_arms += in_pass
             self.records_read += 1
         cursor.positions[partition] = min(position, end)

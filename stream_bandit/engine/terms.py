@@ -18,6 +18,8 @@ class SettlingTerms:
     reward_wait_ms: int
     default_reward: float
     clip_rewards: bool = False
+    #: If not, such a pull goes back as if it had never been served: a search has no score that means "none".
+    counts_unrewarded: bool = True
 
 
 @dataclass(slots=True)

@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_bandit.engine.interval import interval
 from stream_bandit.engine.progress import OpenOrder, OpenSplit
+from stream_bandit.policies.searching import Sample
 from stream_bandit.policies.traffic import TrafficPolicy
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class WantedRecords(NamedTuple):
     partition: int
     offset: int
     in_pass: bool  # else they are arrivals
+    sample: Sample | None  # of the other records, only those of held arms matter
 
 
 class EngineView:
@@ -73,6 +75,11 @@ class EngineView:
     @property
     def arms_held(self) -> int:
         return len(self._slots.by_id)
+
+    @property
+    def held(self) -> Collection[str]:
+        """Their ids, in the order they came."""
+        return self._slots.by_id
 
     @property
     def peak_arms_held(self) -> int:
@@ -119,7 +126,7 @@ class EngineView:
     def wanted(self) -> WantedRecords:
         """Where `Need.RECORDS` wants the arms topic read."""
         cursor = self._engine.cursor
-        return WantedRecords(*cursor.next(), cursor is self._stream.pass_cursor)
+        return WantedRecords(*cursor.next(), cursor is self._stream.pass_cursor, self._engine.sample)
 
     def leaders(self, count: int) -> list[Standing]:
         """The champion, then other held arms by their lower bounds. Empty if there is no champion."""
@@ -128,8 +135,10 @@ class EngineView:
             return []
         held = slots.held
         pulls, sums = slots.stay_pulls[held], slots.stay_sums[held]
-        p_best = None
-        if not issubclass(engine.policy_class, TrafficPolicy):
+        p_best = merits = None
+        if ranking := engine.ranking():
+            means, lows, highs, merits = ranking
+        elif not issubclass(engine.policy_class, TrafficPolicy):
             means, (lows, highs) = (
                 sums / np.maximum(pulls, 1e-300),
                 interval(pulls, sums, engine.settings.sigma),
@@ -138,7 +147,7 @@ class EngineView:
             means, lows, highs, p_best = estimates
         else:
             return []
-        ranked = np.lexsort((-lows, held != slots.champion))[:count]
+        ranked = np.lexsort((-lows, held != slots.champion) if merits is None else (-merits,))[:count]
         low, high = engine.settings.reward_range
         figures = low + (high - low) * np.array([means[ranked], lows[ranked], highs[ranked]])
         split = engine.splits.newest
@@ -153,7 +162,7 @@ class EngineView:
                     math.ceil(made),
                     low * made + (high - low) * float(sums[index]),
                     mean if made else None,
-                    (least, most) if made else None,
+                    (least, most) if made and most < math.inf else None,
                     shares.get(arm, 0.0) if split else None,
                     None if p_best is None else float(p_best[index]),
                 )

@@ -109,7 +109,11 @@ class Pull(NamedTuple):
     budget: float = np.inf
 
 
-Action = Read | NewPass | Pull | None
+class Stop(NamedTuple):
+    """For built-in policies: end the run early. While orders are open it only waits, like None."""
+
+
+Action = Read | NewPass | Pull | Stop | None
 
 
 class Policy(ABC):

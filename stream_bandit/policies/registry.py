@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 ALGORITHMS = {
     "gauntlet": ".gauntlet.policy:Gauntlet",
+    "halving": ".halving.policy:Halving",
     "ucb-lam": ".windowed.ucb_lam:UcbLam",
     "two-pass-ucb-lam": ".windowed.two_pass_ucb_lam:TwoPassUcbLam",
     "two-pass-hybrid": ".windowed.two_pass_hybrid:TwoPassHybrid",

@@ -1,6 +1,7 @@
 """What a run is told. Each field is an option of `run` and `simulate`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from stream_bandit.errors import InputError
 
@@ -9,6 +10,11 @@ ALLOCATIONS = ("ucb1", "moss", "thompson", "kl-ucb", "elimination")
 MOST_PULLS = 2**53
 # So that sums of rewards stay finite.
 _LARGEST = 1e100
+#: Those that every release knows.
+FIRST_SETTINGS = (
+    *("algorithm", "memory", "horizon", "batch_growth", "min_order", "max_order", "allocation", "gap"),
+    *("sigma", "passes", "half_life", "reward_range", "arm_count", "seed"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +33,19 @@ class Settings:
     reward_range: tuple[float, float] = (0.0, 1.0)
     arm_count: int | None = None
     seed: int = 0
+    minimize: bool = False
+    stop_at: float | None = None
+    within: float = 0.0
+
+    @property
+    def searches(self) -> bool:
+        """Whether only the last champion matters. A pull is then slow and dear, and may score anything."""
+        return self.algorithm == "halving"
+
+    @property
+    def bounded(self) -> bool:
+        """Whether rewards must lie in `reward_range`."""
+        return self.sigma is None and not self.searches
 
     def __post_init__(self) -> None:
         for field in ("memory", "horizon", "min_order", "max_order", "passes", "half_life", "arm_count"):
@@ -50,6 +69,22 @@ class Settings:
             raise InputError("--sigma lifts the reward range: drop --reward-range")
         if self.seed < 0:
             raise InputError(f"--seed must not be negative, not {self.seed}")
+        if self.stop_at is not None and not 0.5 <= self.stop_at < 1:
+            raise InputError(f"--stop-at must be at least 0.5 and under 1, such as 0.95, not {self.stop_at}")
+        if not 0 <= self.within < 1:
+            raise InputError(
+                f"--within must be at least 0 and under 1, such as 0.05 or 5%, not {self.within}"
+            )
+        if self.within and self.stop_at is None:
+            raise InputError("--within says when --stop-at may stop: give that too, such as --stop-at 0.95")
+
+
+def stored_settings(settings: Settings) -> dict[str, Any]:
+    """For snapshots and control records. Readers refuse unknown names, so later ones go only if set."""
+    given = vars(settings).items()
+    return {
+        name: value for name, value in given if name in FIRST_SETTINGS or value != getattr(Settings, name)
+    }
 
 
 def flag(field: str) -> str:

@@ -25,7 +25,7 @@ class RunConfig:
             raise InputError("--order-timeout must be at least 1ms")
         if (
             self.default_reward is not None
-            and not self.settings.sigma
+            and self.settings.bounded
             and not low <= self.default_reward <= high
         ):
             raise InputError(
@@ -36,5 +36,9 @@ class RunConfig:
     def terms(self) -> SettlingTerms:
         default = self.settings.reward_range[0] if self.default_reward is None else self.default_reward
         return SettlingTerms(
-            round(self.order_timeout_s * 1000), round(self.reward_wait_s * 1000), default, self.clip_rewards
+            round(self.order_timeout_s * 1000),
+            round(self.reward_wait_s * 1000),
+            default,
+            self.clip_rewards,
+            counts_unrewarded=self.default_reward is not None or not self.settings.searches,
         )

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
-from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.settings import Settings, stored_settings
 from stream_bandit.service.config import RunConfig
 from stream_bandit.transport.base import Record, TopicSpec, Transport
 from stream_bandit.transport.scan import Scanner
@@ -32,7 +32,7 @@ def ensure_control(transport: Transport, topic: str, create: bool, replication_f
 
 def submit(transport: Transport, topic: str, config: RunConfig) -> None:
     submission = Submission(
-        settings=vars(config.settings),
+        settings=stored_settings(config.settings),
         limits=vars(config.limits),
         arms_topic=config.topics.arms_topic,
         create_topics=config.topics.create,

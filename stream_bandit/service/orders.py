@@ -26,6 +26,8 @@ class Dispatcher:
         self._splits = SplitPublisher(config, state, io, epoch, self._prefix)
         self._receipts: deque[Receipt] = deque()
         self._records = state.view.rounds
+        # A search's pulls are slow, so every producer must get a part of each round.
+        self._orders_per_record = 1 if config.settings.searches else ORDERS_PER_RECORD
         self._quiet_until = 0
         self._last_tick = -1
         self._unsent: list[SentOrder] = []
@@ -39,7 +41,7 @@ class Dispatcher:
         for sent in self._unsent:  # held up by an outage
             self._orders.renew(sent, now)
         for index, order in enumerate(progress.orders):
-            self._records += index % ORDERS_PER_RECORD == 0
+            self._records += index % self._orders_per_record == 0
             order_id, partition = f"{self._prefix}-{order.number}", self._records % self._partitions
             self._unsent.append(self._orders.open(order_id, order, partition, position, now))
         if progress.split:

@@ -12,17 +12,11 @@ from stream_bandit.engine.ledger import Ledger
 from stream_bandit.engine.slots import PolicyError
 from stream_bandit.engine.stored import EngineState, LedgerState, Versioned, checked
 from stream_bandit.errors import InputError, StreamBanditError, start_over
-from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.settings import FIRST_SETTINGS, Settings, stored_settings
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.rejections import Rejections
 from stream_bandit.service.store import damaged
 from stream_bandit.wire.base import Rejected
-
-# Every snapshot has these.
-_FIRST_SETTINGS = (
-    *("algorithm", "memory", "horizon", "batch_growth", "min_order", "max_order", "allocation", "gap"),
-    *("sigma", "passes", "half_life", "reward_range", "arm_count", "seed"),
-)
 
 
 class RejectedState(Versioned):
@@ -81,7 +75,7 @@ class RunState:
     def save(self) -> StoredRun:
         arms, rewards = (dict(+Counter(self.rejections.counts[role])) for role in ("arms", "rewards"))
         return {
-            "settings": vars(self._settings),
+            "settings": stored_settings(self._settings),
             "arms_topic": self._config.topics.arms,
             "engine": self.engine.save(),
             "ledger": self.ledger.save(),
@@ -94,7 +88,7 @@ class RunState:
     def _restore(self, saved: StoredRun) -> None:
         topics = self._config.topics
         began = checked(
-            Settings, {name: saved["settings"][name] for name in {*_FIRST_SETTINGS, *saved["settings"]}}
+            Settings, {name: saved["settings"][name] for name in {*FIRST_SETTINGS, *saved["settings"]}}
         )
         check_restart(self.engine.policy_class, began, self._settings, topics.name)
         if saved["arms_topic"] != topics.arms:

@@ -32,7 +32,7 @@ def describe(config: RunConfig, run: RunState, state: State, epoch: int, now_ms:
         memory=settings.memory,
         horizon=settings.horizon,
         arms_topic=config.topics.arms,
-        reward_range=None if settings.sigma else settings.reward_range,
+        reward_range=settings.reward_range if settings.bounded else None,
         pulls=view.pulls,
         passes=view.passes,
         rounds=view.rounds,
@@ -52,11 +52,11 @@ def describe(config: RunConfig, run: RunState, state: State, epoch: int, now_ms:
         clip_rewards=config.clip_rewards,
         split_offset=run.split_offset,
         learning_fraction=view.newest_split.fraction if view.newest_split else None,
-        **_leaders(view),
+        **_leaders(view, settings.searches),
     )
 
 
-def _leaders(view: EngineView) -> dict[str, Any]:
+def _leaders(view: EngineView, searches: bool) -> dict[str, Any]:
     if not (leaders := view.leaders(1 + _RUNNERS_UP)):
         return {}
     champion, room = leaders[0], RECORD_BYTES
@@ -67,7 +67,7 @@ def _leaders(view: EngineView) -> dict[str, Any]:
         "champion_interval": champion.interval,
         "champion_pulls": champion.pulls,
         "champion_payload": from_json(champion.payload),
-        "estimated_regret": _estimated_regret(view, champion),
+        "estimated_regret": None if searches else _estimated_regret(view, champion),
         "champion_share": champion.share,
         "champion_p_best": champion.p_best,
         "runners_up": [

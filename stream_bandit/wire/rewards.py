@@ -33,6 +33,8 @@ class Report(TypedDict, total=False):
     served: bool | None
     gone: bool | None
     tick: bool | None
+    #: Keep the order open this much longer, since one of its pulls is still under way.
+    hold_ms: Annotated[int, Field(ge=0, le=3_600_000)] | None
     by: Annotated[str, Field(max_length=64)] | None
     split: str | None
     place: _Count | None

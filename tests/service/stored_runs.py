@@ -16,9 +16,13 @@ from tests.service.stage import Stage
 
 FOLDER = Path(__file__).with_name("next_orders")
 ROUNDS = 40
+RELEASED = (
+    *("two-pass-ucb-lam", "etc", "successive-elimination", "ucb1", "thompson", "kl-ucb", "moss"),
+    "streaming-elimination",
+)
 # Settings, and the pulls after which the run is stored: as a rule, in the middle of a later pass.
 CASES = {
-    **{name: ({"algorithm": name}, 1500) for name in ALGORITHMS},
+    **{name: ({"algorithm": name}, 1500) for name in RELEASED},
     "gauntlet": ({}, 1100),
     "gauntlet-first-pass": ({}, 25),
     "gauntlet-fading": ({"horizon": None, "half_life": 400}, 900),

@@ -1,0 +1,1 @@
+"""The algorithm for a search, in which only the final choice matters."""

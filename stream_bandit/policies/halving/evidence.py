@@ -1,0 +1,66 @@
+"""What the pulls so far say of the held arms. Nothing here depends on the rewards' scale or level."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stream_bandit.policies.base import Floats, Slots
+from stream_bandit.policies.halving import constants as c
+
+COLUMNS = ("seen_pulls", "seen_sums", "squares", "repeats")
+# With no noise at all, every gap counts as this many standard deviations, and a tie as none.
+_LEAST_VARIANCE, _WIDEST_GAP = 1e-300, 1e6
+
+
+def measure_noise(slots: Slots) -> None:
+    """Only totals are reported, so each is compared with the arm's earlier mean: one degree of freedom."""
+    seen_pulls, seen_sums, squares, repeats = map(slots.column, COLUMNS)
+    again = np.flatnonzero((slots.pulls > seen_pulls) & (seen_pulls > 0))
+    old, new = seen_pulls[again], slots.pulls[again] - seen_pulls[again]
+    change = (slots.sums[again] - seen_sums[again]) / new - seen_sums[again] / old
+    squares[again] += change**2 / (1 / old + 1 / new)
+    repeats[again] += 1
+    seen_pulls[:], seen_sums[:] = slots.pulls, slots.sums
+
+
+class Evidence:
+    """Arrays have an entry for each held arm. Means are turned round by `sign`, so that more is better."""
+
+    def __init__(self, slots: Slots, sign: int) -> None:
+        self.slots = held = slots.held
+        self.pulls, self.pending = slots.pulls[held], slots.pending[held]
+        self.tried: NDArray[np.bool_] = self.pulls > 0
+        self.counts = np.maximum(self.pulls, 1)
+        self.means = sign * slots.sums[held] / self.counts
+        squares, repeats = slots.column("squares")[held], slots.column("repeats")[held]
+        #: The places from the best mean down, untried arms last.
+        self.ranked = np.where(self.tried, -self.means, math.inf).argsort(kind="stable")
+        # The noise that matters is that of the better arms: a poor one's may be wild.
+        repeated = self.ranked[repeats[self.ranked] > 0]
+        better = repeated[: max(c.KNOWN_NOISE, repeated.size // 2)]
+        self.freedom = float(repeats[better].sum())
+        pooled = max(squares[better].sum() / max(self.freedom, 1), _LEAST_VARIANCE)
+        own = (squares + c.POOLED_WEIGHT * pooled) / (repeats + c.POOLED_WEIGHT)
+        self.deviations: Floats = np.sqrt(np.maximum(own, pooled))
+        self.errors: Floats = self.deviations / np.sqrt(self.counts)
+        self.merits: Floats = np.where(self.tried, self.means - c.CAUTION * self.errors, -math.inf)
+        self.best = int(self.merits.argmax())
+
+    def below(self, level: float) -> Floats:
+        """How far each mean lies under `level`, in its standard deviations."""
+        gaps: Floats = np.clip((level - self.means) / self.deviations, -_WIDEST_GAP, _WIDEST_GAP)
+        return gaps
+
+    def must_pull(self) -> NDArray[np.bool_]:
+        """The arms that have no pull, and the best few while the noise is unknown."""
+        needed = ~self.tried
+        if self.freedom < c.KNOWN_NOISE:
+            needed[self.ranked[: c.KNOWN_NOISE]] = True
+        return needed
+
+
+def information(gaps: Floats) -> Floats:
+    """What one pull tells, as a log likelihood ratio, about a mean this far off. The noise may be wrong."""
+    per_pull: Floats = np.log1p(np.square(gaps)) / 2
+    return per_pull

@@ -1,0 +1,101 @@
+"""Halving's plan: which arms each pass reads, and how long their trials may be, so that the budget lasts."""
+
+import math
+
+import numpy as np
+
+from stream_bandit.policies.base import Slots, Stream
+from stream_bandit.policies.halving import constants as c
+from stream_bandit.policies.searching import Sample, SearchPolicy
+from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.stored import stored
+
+_LEAST_EXTRA = 0.01  # pulls of a trial beyond the first, on average
+
+
+@stored()
+class SamplePlanner(SearchPolicy):
+    """Each pass reads a new, even sample of the stream, so the order of the arms hardly matters."""
+
+    salt: int
+    #: The marks of this pass's sample. Earlier passes read those below.
+    low: float = 0.0
+    high: float = 0.0
+    #: The log likelihood ratio that ends a trial, and the pulls that one is expected to take with it.
+    evidence: float = c.FIRST_EVIDENCE
+    cost: float = 2.0
+    #: The arms read so far, and how many there seem to be in all.
+    tried: int = 0
+    arms: float = 0.0
+    #: When this pass began.
+    tried_before: int = 0
+    remaining_before: float = 0.0
+
+    def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
+        super().__init__(settings, rng)
+        self._horizon = settings.horizon or 1
+        self._first_order = settings.min_order
+        self.salt = int(rng.integers(2**63))
+
+    def sample(self, arrivals: bool) -> Sample:
+        # An arrival with a higher mark is left to the pass that comes to it.
+        return Sample(self.salt, 0.0 if arrivals else self.low, self.high)
+
+    def _plan_first_pass(self, slots: Slots, stream: Stream) -> None:
+        self.arms = max(stream.arm_count + stream.arrivals, self.settings.arm_count or 0, 1)
+        orders = slots.remaining / self._first_order
+        self.cost = max(2.0, (1 - c.FINAL_SHARE) * orders / self.arms) * self._first_order
+        self.tried = 0
+        fits = self.arms <= min(self.settings.memory, orders / 2)
+        self._begin(
+            slots, 0.0, self.arms if fits else min(self.settings.memory, max(c.FIRST_SHARE * orders, 3))
+        )
+
+    def _plan_next_pass(self, slots: Slots, stream: Stream) -> None:
+        if stream.arrivals > self.arms:  # the run began while the topic was still being filled
+            self._plan_first_pass(slots, stream)
+            return
+        self.arms = max(self.tried, 1) / self.high
+        if read := self.tried - self.tried_before:
+            self.cost = max((self.remaining_before - slots.remaining) / read, self._first_order)
+        budget, unread = slots.remaining - self._reserve(), self.arms * (1 - self.high)
+        self._adapt(budget / unread)
+        affordable = max(slots.remaining - self._reserve(), 0) / self.cost
+        wanted = min(c.GROWTH * self.tried, max(c.COMMITMENT * affordable, min(affordable, self.tried / 2)))
+        self._begin(slots, self.high, self.arms if unread <= min(1.5 * wanted, 1.1 * affordable) else wanted)
+
+    def _adapt(self, affordable_cost: float) -> None:
+        """Ask for the evidence at which the unread arms would just use up the budget."""
+        extra = max(self.cost / self._first_order - 1, _LEAST_EXTRA)
+        ratio = min(max((affordable_cost / self._first_order - 1) / extra, 1 / c.MOST_CHANGE), c.MOST_CHANGE)
+        most = c.MOST_EVIDENCE if (sure := self.settings.stop_at) is None else 1 - math.log1p(-sure)
+        evidence = min(max(self.evidence * ratio**c.RESPONSE, c.LEAST_EVIDENCE), most)
+        self.cost = (1 + extra * evidence / self.evidence) * self._first_order
+        self.evidence = evidence
+
+    def _begin(self, slots: Slots, low: float, arms: float) -> None:
+        self.low, self.high = low, min(low + max(arms, 2) / self.arms, 1.0)
+        self.tried_before, self.remaining_before = self.tried, slots.remaining
+
+    def _reserve(self) -> float:
+        """The pulls kept for the final. Trials that end at their first order show that it needs few."""
+        noisy = 1 - self._first_order / self.cost
+        return self._horizon * max(c.FINAL_SHARE * noisy, c.LEAST_FINAL_SHARE)
+
+    def _spare(self, slots: Slots) -> float:
+        return slots.remaining - c.GUARDED * self._reserve()
+
+    def _pass_due(self, slots: Slots, stream: Stream) -> bool:
+        affordable = slots.remaining - self._reserve() > c.LEAST_PASS * self._horizon
+        return affordable and (self.high < 1 or stream.arrivals > self.arms)
+
+    def _allowance(self) -> float:
+        """The most pulls of a trial."""
+        extra = self.cost - self._first_order
+        return max(c.ALLOWANCE * extra * math.sqrt(self.arms * self.high), 2 * self._first_order)
+
+    def _evidence_now(self, slots: Slots, stream: Stream) -> float:
+        """Less than was planned, if the rest of the pass would otherwise go unread."""
+        unread = (1 - stream.progress) * (self.high - self.low) * self.arms
+        extra = self._spare(slots) / max(unread, 1) - self._first_order
+        return self.evidence * min(extra / max(self.cost - self._first_order, _LEAST_EXTRA), 1)
