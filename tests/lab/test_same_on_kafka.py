@@ -4,6 +4,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -79,6 +80,8 @@ def test_every_order_is_the_same(algorithm, transport, name):
     in_lab, on_kafka, topics, stop = Tape(), Tape(), Topics(name), threading.Event()
     run = ScoringDriver(Engine(settings), MEANS, in_lab).run()
 
+    if settings.searches:  # or its rounds would be spread over several records
+        transport.create([replace(topics.spec("pulls"), partitions=1)])
     topics.ensure(transport)
     for receipt in [transport.send(topics.arms, b"{}", b"%d" % arm) for arm in range(len(MEANS))]:
         receipt.wait()
