@@ -158,6 +158,8 @@ def _explained(error: ValueError, limits: Limits) -> str:
         return "it has an escape from \\ud800 to \\udfff that is half a character"
     if "recursion limit" in text or "depth exceeded" in text:
         return limits.exceeded("max_nesting", "it is nested too deep")
+    if "control characters" in text:
+        return "its id holds control characters"
     if text.startswith("its value is not JSON"):
         return "it holds NaN, Infinity or a number too large for JSON"
     return text

@@ -30,15 +30,21 @@ def _config(
     reward_wait: float,
     default_reward: float | None,
     clip_rewards: bool,
+    id_field: str | None,
+    where: tuple[str, ...],
 ) -> "RunConfig":
     from stream_bandit.engine.checks import check_settings
     from stream_bandit.policies.registry import load_policy
     from stream_bandit.service.config import RunConfig
+    from stream_bandit.wire.arm_fields import ArmFields
 
     seed = secrets.randbelow(2**31) if policy["seed"] is None else policy["seed"]
     settings = Settings(**{**policy, "seed": seed}, arm_count=arm_count)
     check_settings(load_policy(settings.algorithm), settings, limits)
-    return RunConfig(topics, settings, order_timeout, reward_wait, default_reward, limits, clip_rewards)
+    fields = ArmFields(id_field, where)
+    return RunConfig(
+        topics, settings, order_timeout, reward_wait, default_reward, limits, clip_rewards, fields
+    )
 
 
 def run_options(command: options.Command) -> options.Command:
@@ -59,6 +65,13 @@ def run_options(command: options.Command) -> options.Command:
             help="Of a served pull that gets none.  [default: the bottom of the range]",
         ),
         option("--clip-rewards", is_flag=True, help="Count a reward outside the range as its nearer end."),
+        option("--id-field", metavar="FIELD", help="Take each arm's id from this field, such as after.sku."),
+        option(
+            "--where",
+            multiple=True,
+            metavar="FIELD=VALUE",
+            help="Only such records are arms, and any other retires its arm. May be repeated.",
+        ),
     )
     limits = options.limit_options(
         *options.ARM_LIMITS, "max_memory", "max_payload_bytes", "max_ranges", "max_retirements"

@@ -2,17 +2,17 @@
 
 import logging
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from stream_bandit.engine.engine import Need
 from stream_bandit.service.config import RunConfig
+from stream_bandit.service.lookahead import Lookahead
 from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.state import RunState
 from stream_bandit.service.store import damaged
 from stream_bandit.transport.base import Batch, OffsetOutOfRange, Span
-from stream_bandit.wire.arms import parse_arm
 from stream_bandit.wire.base import Rejected
-from stream_bandit.wire.stamps import ArmRecord, Stamp
+from stream_bandit.wire.stamps import ArmRecord
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,8 @@ _STILL_MS = 2000
 _PATIENCE_MS = 60_000
 
 
-class _Fetched(NamedTuple):
+@dataclass
+class _Fetched:
     """One fetch, kept until its records have found slots."""
 
     partition: int
@@ -28,6 +29,7 @@ class _Fetched(NamedTuple):
     position: int
     records: list[ArmRecord]
     rejected: list[tuple[int, Rejected]]
+    checked: bool = False  # for records that newer ones have replaced
 
 
 class ArmSupply:
@@ -35,6 +37,8 @@ class ArmSupply:
         self._config, self._state, self._io = config, state, io
         self._engine, self._view, self._topic = state.engine, state.view, config.topics.arms
         self._fetched: dict[bool, _Fetched] = {}  # by whether it is the pass's
+        self._lookahead = Lookahead(config, state, io)
+        self._terms = config.arms_terms
         self._records_seen = -1
         self._first_seen_at = self._changed_at = 0
 
@@ -60,7 +64,7 @@ class ArmSupply:
 
     def serve(self, need: Need) -> None:
         if need is Need.RECORDS:
-            self._read()
+            (self._lookahead.step if self._lookahead.due else self._read)()
             return
         spans = self.catch_up() if self._view.passes else self.survey()
         if need is Need.FRESH_TAIL:
@@ -82,6 +86,8 @@ class ArmSupply:
         spans = self._io.transport.spans(self._topic)
         if any(spans.get(partition, Span(0, 0)).end < end for partition, end in self._view.tail.items()):
             raise damaged(self._config.topics.name, f"the topic {self._topic} was deleted and made anew")
+        if self._view.passes and len(spans) > len(self._view.tail):
+            self._state.arms_out_of_place = True  # added partitions move keys
         for partition, (start, _) in spans.items():
             known = self._state.arm_starts.get(partition, 0)
             if start > known:
@@ -90,6 +96,11 @@ class ArmSupply:
             if self._view.passes and self._view.tail.get(partition, -1) < start:
                 self._engine.follow(partition, [], start)
         return spans
+
+    def look_ahead(self) -> None:
+        """A step of it, so that `status` warns even if the policy reads no more arms."""
+        if self._lookahead.due:
+            self._lookahead.step()
 
     def catch_up(self) -> Mapping[int, Span]:
         """Read the tail up to fresh offsets, and return them."""
@@ -105,6 +116,8 @@ class ArmSupply:
         start = self._view.tail.get(batch.partition)
         if start is not None and batch.position > start:
             fetched = self._parse(batch, start)
+            self._lookahead.inspect(batch)
+            self._lookahead.follow(fetched.records)
             self._engine.follow(batch.partition, fetched.records, batch.position)
             self._count(fetched, start, batch.position)
 
@@ -118,6 +131,11 @@ class ArmSupply:
             except OffsetOutOfRange:
                 batch = Batch(self._topic, partition, [], max(offset, self.survey()[partition].start))
             fetched = self._fetched[in_pass] = self._parse(batch, offset)
+            self._lookahead.inspect(batch)
+            if self._lookahead.due:
+                return
+        if not fetched.checked:
+            fetched.records, fetched.checked = self._lookahead.current(fetched.records), True
         reached = self._engine.read(fetched.records, fetched.position)
         # Every record is first met by the first pass or by the tail, so it is counted there alone.
         if in_pass and self._view.passes == 1:
@@ -127,18 +145,14 @@ class ArmSupply:
             (self._io.pass_scanner if in_pass else self._io.scanner).release()
 
     def _parse(self, batch: Batch, start: int) -> _Fetched:
-        fetched = _Fetched(batch.partition, start, batch.position, [], [])
-        for record in batch.records:
-            try:
-                arm_id, payload = parse_arm(record.key, record.value, self._config.limits)
-            except Rejected as rejected:
-                fetched.rejected.append((record.offset, rejected.with_traceback(None)))
-            else:
-                stamp = Stamp(batch.partition, record.offset, record.timestamp)
-                fetched.records.append(ArmRecord(arm_id, payload, stamp))
-        return fetched
+        rejected: list[tuple[int, Rejected]] = []
+        records = self._terms.records(batch, lambda at, why: rejected.append((at, why.with_traceback(None))))
+        return _Fetched(batch.partition, start, batch.position, records, rejected)
 
     def _count(self, fetched: _Fetched, start: int, end: int) -> None:
         for offset, rejected in fetched.rejected:
             if start <= offset < end:
                 self._state.rejections.add("arms", fetched.partition, offset, rejected)
+                self._state.note_refused_arm(
+                    f"offset {offset} of partition {fetched.partition}: {rejected}", self._io.now_ms()
+                )

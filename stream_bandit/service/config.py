@@ -6,7 +6,9 @@ from stream_bandit.engine.terms import SettlingTerms
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 from stream_bandit.policies.settings import Settings
+from stream_bandit.transport.arms import ArmsTerms
 from stream_bandit.transport.topics import Topics
+from stream_bandit.wire.arm_fields import ArmFields
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class RunConfig:
     default_reward: float | None = None
     limits: Limits = field(default_factory=Limits)
     clip_rewards: bool = False
+    arm_fields: ArmFields = field(default_factory=ArmFields)
 
     def __post_init__(self) -> None:
         low, high = self.settings.reward_range
@@ -31,6 +34,10 @@ class RunConfig:
             raise InputError(
                 f"--default-reward {self.default_reward:g} is outside --reward-range {low:g},{high:g}"
             )
+
+    @property
+    def arms_terms(self) -> ArmsTerms:
+        return ArmsTerms(self.topics.arms, self.limits, self.arm_fields)
 
     @property
     def terms(self) -> SettlingTerms:

@@ -172,6 +172,8 @@ class Experiment:
         if not self._view.passes and self._arms.fed():
             self._arms.serve(Need.NEW_PASS)
             self._check()
+        if self._view.passes:
+            self._arms.look_ahead()
         if self.phase is Phase.LEADING and not self._orders.unsent:
             self._orders.send_stalled()
             if self._orders.tick_due():

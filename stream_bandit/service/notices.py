@@ -8,9 +8,10 @@ from stream_bandit.wire.status import LATE_SHARE_WARNING, Notice
 
 # How long a fault is told of after it was last seen, on the rewards topic's clock.
 _SHOWN_MS = {"out_of_range": 86_400_000, "too_many_ranges": 86_400_000, "clock": 600_000}
+_REFUSED_ARM_SHOWN_MS = 3_600_000
 
 
-def notices(config: RunConfig, run: RunState, late_share: float) -> Iterator[Notice]:
+def notices(config: RunConfig, run: RunState, late_share: float, now_ms: int) -> Iterator[Notice]:
     yield from run.engine.notices()
     if late_share > LATE_SHARE_WARNING:
         yield Notice(
@@ -25,6 +26,47 @@ def notices(config: RunConfig, run: RunState, late_share: float) -> Iterator[Not
             "fit: shorten --reward-wait, or raise --max-ranges",
         )
     yield from _troubles(config, run)
+    yield from _refused_arms(config, run, now_ms)
+    yield from _repeated_arms(config, run)
+
+
+def _refused_arms(config: RunConfig, run: RunState, now_ms: int) -> Iterator[Notice]:
+    view, topic = run.view, config.topics.arms
+    refused = sum(run.rejections.counts["arms"][reason] for reason in ("malformed", "too_large"))
+    none_usable = view.pass_done and not view.peak_arms_held
+    if none_usable and run.first_refused_arm:
+        yield Notice(
+            "no_usable_arms",
+            f"{topic} has no usable arm, and {refused:,} of its records were refused. "
+            f"The first is at {run.first_refused_arm}",
+        )
+    elif none_usable and config.arm_fields.where and view.records_read:
+        yield Notice(
+            "no_usable_arms", f"no arm of {topic} is left by {config.arm_fields}: check the field and value"
+        )
+    elif run.last_refused_arm and now_ms - run.last_refused_arm[1] < _REFUSED_ARM_SHOWN_MS:
+        yield Notice(
+            "refused_arms",
+            f"{refused:,} of the records of {topic} were refused, so their arms are missing or keep an "
+            f"earlier payload. The last is at {run.last_refused_arm[0]}",
+        )
+
+
+def _repeated_arms(config: RunConfig, run: RunState) -> Iterator[Notice]:
+    newest, topic = run.newest_records, config.topics.arms
+    if newest and newest.scattered:
+        yield Notice(
+            "scattered_arms",
+            f"arms such as {newest.scattered[:80]!r} have records on several partitions of {topic}. The "
+            "latest timestamp wins, but compaction keeps the older record, which can outlive a retirement: "
+            "write with Java's partitioner, and retire with `feed --retire`",
+        )
+    if newest and newest.overflowed:
+        yield Notice(
+            "repeated_arms",
+            config.limits.exceeded("max_retirements", f"more arms of {topic} have several records than fit")
+            + ", so some may be tried with an earlier payload",
+        )
 
 
 def _troubles(config: RunConfig, run: RunState) -> Iterator[Notice]:

@@ -14,8 +14,10 @@ from stream_bandit.engine.stored import EngineState, LedgerState, Versioned, che
 from stream_bandit.errors import InputError, StreamBanditError, start_over
 from stream_bandit.policies.settings import FIRST_SETTINGS, Settings, stored_settings
 from stream_bandit.service.config import RunConfig
+from stream_bandit.service.newest_records import NewestRecords
 from stream_bandit.service.rejections import Rejections
 from stream_bandit.service.store import damaged
+from stream_bandit.wire.arm_fields import ArmFields
 from stream_bandit.wire.base import Rejected
 
 
@@ -33,6 +35,9 @@ class StoredRun(Versioned):
     arm_starts: list[tuple[int, int]]
     pass_began_at: int
     id: NotRequired[str]
+    arm_fields: NotRequired[tuple[str | None, list[str]]]
+    arms_out_of_place: NotRequired[bool]
+    first_refused_arm: NotRequired[str | None]
 
 
 class RunState:
@@ -49,6 +54,10 @@ class RunState:
             lambda at, why: self.rejections.add("rewards", 0, at, why),
         )
         self.arm_starts: dict[int, int] = {}  # each partition's first offset, as last seen
+        self.arms_out_of_place = False  # whether an arm may have records on several partitions
+        self.newest_records: NewestRecords | None = None  # found again after a restart
+        self.first_refused_arm: str | None = None  # its place and cause
+        self.last_refused_arm: tuple[str, int] | None = None  # the same, and when it was met
         self.pass_began_at = 0
         self.split_offset: int | None = None  # where the newest split begins on NAME.pulls
         self._settings = config.settings
@@ -72,6 +81,9 @@ class RunState:
     def id(self, run: str) -> None:
         self.ledger.splits.run = run
 
+    def note_refused_arm(self, cause: str, now_ms: int) -> None:
+        self.first_refused_arm, self.last_refused_arm = self.first_refused_arm or cause, (cause, now_ms)
+
     def save(self) -> StoredRun:
         arms, rewards = (dict(+Counter(self.rejections.counts[role])) for role in ("arms", "rewards"))
         return {
@@ -83,6 +95,9 @@ class RunState:
             "arm_starts": list(self.arm_starts.items()),
             "pass_began_at": self.pass_began_at,
             "id": self.id,
+            "arm_fields": (self._config.arm_fields.id_field, list(self._config.arm_fields.where)),
+            "arms_out_of_place": self.arms_out_of_place,
+            "first_refused_arm": self.first_refused_arm,
         }
 
     def _restore(self, saved: StoredRun) -> None:
@@ -91,17 +106,24 @@ class RunState:
             Settings, {name: saved["settings"][name] for name in {*FIRST_SETTINGS, *saved["settings"]}}
         )
         check_restart(self.engine.policy_class, began, self._settings, topics.name)
-        if saved["arms_topic"] != topics.arms:
-            raise InputError(
-                f"{topics.name} was started with --arms-topic {saved['arms_topic']}. "
-                f"Give the same setting, or {start_over(topics.name)}."
-            )
+        id_field, where = saved.get("arm_fields", (None, []))
+        for was, now in (
+            (f"--arms-topic {saved['arms_topic']}", f"--arms-topic {topics.arms}"),
+            (str(ArmFields(id_field, tuple(where))), str(self._config.arm_fields)),
+        ):
+            if was != now:
+                raise InputError(
+                    f"{topics.name} was started with {was}. "
+                    f"Give the same setting, or {start_over(topics.name)}."
+                )
         self._settings = replace(self._settings, seed=began.seed)
         self.engine.restore(saved["engine"])
         self.ledger.restore(saved["ledger"])
         self.rejections.counts["arms"].update(saved["rejected"]["arms"])
         self.rejections.counts["rewards"].update(saved["rejected"]["rewards"])
         self.arm_starts = dict(saved["arm_starts"])
+        self.arms_out_of_place = saved.get("arms_out_of_place", False)
+        self.first_refused_arm = saved.get("first_refused_arm")
         self.pass_began_at, self.id = saved["pass_began_at"], saved.get("id", "")
 
 

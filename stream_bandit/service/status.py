@@ -21,7 +21,7 @@ TRIM_RECORDS = 64
 def describe(config: RunConfig, run: RunState, state: State, epoch: int, now_ms: int) -> Status:
     view, settings = run.view, config.settings
     late_share = run.rejections.late_share(run.ledger.counts["rewards"])
-    warnings = list(notices(config, run, late_share))
+    warnings = list(notices(config, run, late_share, now_ms))
     timed = 0 < view.pass_progress < 1 and not view.finished
     return Status(
         epoch=epoch,
@@ -48,6 +48,8 @@ def describe(config: RunConfig, run: RunState, state: State, epoch: int, now_ms:
         warning_codes=[notice.code for notice in warnings],
         run=run.id,
         limits=vars(config.limits),
+        id_field=config.arm_fields.id_field,
+        where=list(config.arm_fields.where),
         reward_wait_ms=config.terms.reward_wait_ms,
         clip_rewards=config.clip_rewards,
         split_offset=run.split_offset,

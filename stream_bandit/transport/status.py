@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import closing
 
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import OffsetOutOfRange, Record, Transport
@@ -33,3 +34,11 @@ def read_status(transport: Transport, scanner: Scanner, topic: str) -> Status | 
             return newest_status(None, scanner.read(topic, 0, *transport.spans(topic)[0]))
         except OffsetOutOfRange:
             continue  # the owner trimmed the topic meanwhile
+
+
+def status_if_any(transport: Transport, topic: str) -> Status | None:
+    """None if the topic is missing too."""
+    if transport.describe(topic) is None:
+        return None
+    with closing(Scanner(transport)) as scanner:
+        return read_status(transport, scanner, topic)

@@ -1,10 +1,17 @@
 """NAME.arms: the key is the arm's id, the value is its payload, and a null value retires it."""
 
+import re
+
 from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
 from stream_bandit.limits import Limits
+from stream_bandit.wire.arm_fields import ArmFields
 from stream_bandit.wire.base import Rejected
+
+# A tab or a line break may stand between words.
+_CONTROL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\A[\t\n\r]+\Z")
+_HINT = " (`run --id-field` takes the id from a field)"
 
 
 class Prior(BaseModel, strict=True):
@@ -26,22 +33,36 @@ def parse_prior(payload: bytes) -> Prior | None:
         return None
 
 
-def parse_arm(key: bytes | None, value: bytes | None, limits: Limits) -> tuple[str, bytes | None]:
+def parse_arm(
+    key: bytes | None, value: bytes | None, limits: Limits, fields: ArmFields | None = None
+) -> tuple[str, bytes | None]:
     """The id and the payload as written (None for a retirement), once both are known to be usable."""
-    payload = {} if value is None else _checked_payload(value, limits)
+    payload = None if value is None else _checked_payload(value, limits)
+    retired = False
+    if fields and fields.id_field:
+        key, retired = fields.identify(key, payload)
     if key is None:
-        named = payload.get("id")
+        named = (payload or {}).get("id")
         if type(named) not in (str, int):
-            raise Rejected("malformed", 'it has neither a key nor a text "id" in its value')
+            raise Rejected("malformed", f'it has neither a key nor a text "id" in its value{_HINT}')
         key = str(named).encode()
+    if fields and payload is not None and not fields.matches(payload):
+        retired = True
+    return _checked_id(key, limits), None if retired else value
+
+
+def _checked_id(key: bytes, limits: Limits) -> str:
     if not key:
         raise Rejected("malformed", "its id is empty")
     if len(key) > limits.max_id_bytes:
         raise Rejected("too_large", limits.exceeded("max_id_bytes", f"its id has {len(key):,} bytes"))
     try:
-        return key.decode(), value
+        arm = key.decode()
     except UnicodeDecodeError:
-        raise Rejected("malformed", "its key is not UTF-8 text") from None
+        raise Rejected("malformed", f"its key is not UTF-8 text{_HINT}") from None
+    if not arm.isprintable() and _CONTROL.search(arm):
+        raise Rejected("malformed", f"its id holds control characters, as a binary key does{_HINT}")
+    return arm
 
 
 def _checked_payload(value: bytes, limits: Limits) -> dict[str, object]:

@@ -69,6 +69,8 @@ class Status(Summary):
     #: Random, and new after `reset`.
     run: str | None = None
     limits: dict[str, int] = {}
+    id_field: str | None = None
+    where: list[str] = []
     reward_wait_ms: int | None = None
     clip_rewards: bool = False
     # The rest is null unless the algorithm sends splits.

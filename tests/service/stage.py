@@ -13,6 +13,7 @@ from stream_bandit.transport.embedded import EmbeddedTransport
 from stream_bandit.transport.scan import Scanner
 from stream_bandit.transport.status import read_status
 from stream_bandit.transport.topics import Topics
+from stream_bandit.wire.arm_fields import ArmFields
 
 
 class Stage:
@@ -32,10 +33,26 @@ class Stage:
             self.log.send(self.topics.arms, value, arm.encode(), partition)
 
     def start(
-        self, algorithm="ucb-lam", memory=4, wait_s=60, timeout_s=300, default=None, limits=None, **more
+        self,
+        algorithm="ucb-lam",
+        memory=4,
+        wait_s=60,
+        timeout_s=300,
+        default=None,
+        limits=None,
+        fields=None,
+        **more,
     ):
         settings = Settings(algorithm=algorithm, memory=memory, **more)
-        config = RunConfig(self.topics, settings, timeout_s, wait_s, default, limits or Limits())
+        config = RunConfig(
+            self.topics,
+            settings,
+            timeout_s,
+            wait_s,
+            default,
+            limits or Limits(),
+            arm_fields=fields or ArmFields(),
+        )
         self.io = SharedIO(self.log, lambda: self.now, lambda: f"start{next(self.starts)}")
         self.consumer = Experiment(config, self.io, lambda seconds: None)
         self.engine, self.rejected = self.consumer.run.engine, self.consumer.run.rejections.counts
