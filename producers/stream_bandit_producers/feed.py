@@ -11,8 +11,9 @@ from pydantic_core import to_json
 from stream_bandit.catalogue.rows import ListedArm
 from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.transport.base import Transport
+from stream_bandit.wire.arm_fields import ArmFields
 from stream_bandit_producers.outbox import Outbox
-from stream_bandit_producers.pace import Pace
+from stream_bandit_producers.rate_limit import RateLimit
 
 log = logging.getLogger(__name__)
 
@@ -24,8 +25,18 @@ _READ_AHEAD = 256
 _PROGRESS_S = 10.0
 
 
-def arm_records(arms: Iterable[ListedArm]) -> Iterator[tuple[bytes, bytes]]:
-    return ((name.encode(), to_json(payload)) for name, payload in arms)
+def arm_records(arms: Iterable[ListedArm], fields: ArmFields | None = None) -> Iterator[tuple[bytes, bytes]]:
+    """`fields` are those of the run, which looks for the id where they say."""
+    warned = False
+    for name, payload in arms:
+        if fields:
+            payload = fields.with_id(payload, name)
+            if not (warned or fields.matches(payload)):
+                warned = True
+                log.warning(
+                    "arms such as %r do not match the run's --where, so they count as retired", name[:80]
+                )
+        yield name.encode(), to_json(payload)
 
 
 def as_they_come(records: Iterable[ArmRecord]) -> Iterator[ArmRecord | None]:
@@ -64,7 +75,7 @@ class Feed:
         partition = 0 if len(transport.spans(topic)) == 1 else None
         self._outbox: Outbox[bool] = Outbox(transport, topic, partition)
         self._topic, self._stop = topic, stop
-        self._pace = Pace(rate) if rate else None
+        self._rate_limit = RateLimit(rate) if rate else None
         self._progress_at = time.monotonic() + _PROGRESS_S
         #: Both count what the broker has acknowledged.
         self.published = self.retired = 0
@@ -88,8 +99,8 @@ class Feed:
         for record in records:
             if record is None:
                 self._collect(wait=False)
-            elif self._pace:
-                self._await_turn(self._pace)
+            elif self._rate_limit:
+                self._await_turn(self._rate_limit)
             while (outbox.full or outbox.outage) and not stopped():
                 self._collect(wait=True)
             if stopped():
@@ -98,11 +109,13 @@ class Feed:
                 outbox.put(record[0], record[1], record[1] is None)
         return True
 
-    def _await_turn(self, pace: Pace) -> None:
+    def _await_turn(self, limit: RateLimit) -> None:
         self._collect(wait=False)
-        while (early_s := pace.next_at - time.monotonic()) > 0 and not self._stop.wait(min(early_s, _IDLE_S)):
+        while (early_s := limit.next_at - time.monotonic()) > 0 and not self._stop.wait(
+            min(early_s, _IDLE_S)
+        ):
             self._collect(wait=False)
-        pace.spend(1, time.monotonic())
+        limit.spend(1, time.monotonic())
 
     def _flush(self) -> None:
         while self._outbox:

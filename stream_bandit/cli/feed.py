@@ -5,9 +5,11 @@ import logging
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from stream_bandit.cli import values
 from stream_bandit.cli.arm_options import ArmSource, arm_options, prior_columns
@@ -26,9 +28,11 @@ from stream_bandit.cli.output import print_json
 from stream_bandit.cli.signals import stop_on_signals
 from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.limits import Limits
-from stream_bandit.transport.base import Connection, TopicMissing
+from stream_bandit.policies.settings import flag
+from stream_bandit.transport.base import Connection, TopicMissing, Transport, Unreachable
 
 if TYPE_CHECKING:
+    from stream_bandit.transport.arms import ArmsTerms
     from stream_bandit.transport.topics import Topics
     from stream_bandit_producers.feed import ArmRecord
 
@@ -84,12 +88,15 @@ def feed(
     """
     from stream_bandit.transport.connect import connect
     from stream_bandit_producers.feed import Feed, arm_records, as_they_come
+    from stream_bandit_producers.retiring import check_retired
     from stream_bandit_producers.spool import spooled
 
-    retirements = [(_key(name, limits), None) for name in retire]
     only_retires = bool(retire) and source.file is None and source.instance is None
     with ExitStack() as stack:
         transport = stack.enter_context(closing(connect(connection)))
+        terms = _terms(transport, topics, limits)
+        topics, limits = replace(topics, arms_topic=terms.topic), terms.limits
+        retirements = [(_key(name, limits), None) for name in retire]
         records: Iterable[ArmRecord | None] = ()
         live = False
         if not only_retires:
@@ -97,7 +104,9 @@ def feed(
             if seed is not None and not shuffled:
                 log.warning("--seed does not shuffle arms that keep their order: --shuffle SEED does")
             live = source.file == "-" and not shuffled
-            arms = arm_records(source.arms(reward_range, sigma, limits, live=live, prior_columns=prior))
+            arms = arm_records(
+                source.arms(reward_range, sigma, limits, live=live, prior_columns=prior), terms.fields
+            )
             seed = seed_or_drawn(seed if shuffle is None else shuffle) if shuffled else None
             records = as_they_come(arms) if live else stack.enter_context(spooled(arms, seed))
         elif transport.describe(topics.arms) is None:
@@ -105,9 +114,37 @@ def feed(
         topics.ensure(transport, ["arms"])
         publisher = Feed(transport, topics.arms, stop_on_signals(), rate)
         whole = publisher.publish(itertools.chain(records, retirements))
-    _report(topics.arms, publisher.published, publisher.retired, as_json)
+        checked = whole and bool(retire) and check_retired(transport, terms, retire)
+    _report(topics.arms, publisher.published, publisher.retired, checked, as_json)
     if not whole and (retire or not live):
         raise StreamBanditError("stopped before the end")
+
+
+def _terms(transport: Transport, topics: "Topics", limits: Limits) -> "ArmsTerms":
+    """The run's catalogue and limits, if there is a run. An option that was given stands."""
+    from stream_bandit.transport.arms import ArmsTerms
+    from stream_bandit.transport.status import status_if_any
+
+    try:
+        status = status_if_any(transport, topics.status)
+    except Unreachable:
+        raise
+    except StreamBanditError as error:  # `feed` needs no right to read
+        log.info("%s. So the run's --arms-topic and limits are not known", error)
+        status = None
+    terms = ArmsTerms(topics.arms, limits).of_run(status, topics)
+    if status and status.arms_topic not in (None, terms.topic):
+        log.warning("%s reads its arms from %s, not from %s", topics.name, status.arms_topic, terms.topic)
+    source = click.get_current_context().get_parameter_source
+    given = {
+        name: getattr(limits, name) for name in ARM_LIMITS if source(name) is not ParameterSource.DEFAULT
+    }
+    for name, limit in given.items():
+        if limit > getattr(terms.limits, name):
+            log.warning(
+                "the run has %s %d, and skips a record above that", flag(name), getattr(terms.limits, name)
+            )
+    return replace(terms, limits=replace(terms.limits, **given))
 
 
 def _is_random(source: ArmSource, order: str | None, shuffle: int | None) -> bool:
@@ -126,11 +163,12 @@ def _key(name: str, limits: Limits) -> bytes:
         raise InputError(f"cannot retire {name[:60]!r}: {error}") from None
 
 
-def _report(topic: str, published: int, retired: int, as_json: bool) -> None:
+def _report(topic: str, published: int, retired: int, checked: bool, as_json: bool) -> None:
     if as_json:
         print_json({"topic": topic, "published": published, "retired": retired})
         return
     if published or not retired:
         click.echo(f"published {published:,} arm{'s' * (published != 1)} to {topic}")
     if retired:
-        click.echo(f"sent {retired:,} retirement{'s' * (retired != 1)} to {topic} (ids are not checked)")
+        doubt = "" if checked else " (ids are not checked)"
+        click.echo(f"sent {retired:,} retirement{'s' * (retired != 1)} to {topic}{doubt}")

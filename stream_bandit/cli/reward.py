@@ -27,12 +27,25 @@ if TYPE_CHECKING:
     from stream_bandit.transport.topics import Topics
 
 
+def _day(text: Any) -> float:
+    if not (seconds := values.duration(text)):
+        raise click.BadParameter(f"{text!r} is not above 0")
+    return seconds
+
+
 @click.command()
 @topic_options
 @seed_option
-@option("--rate", type=values.positive, metavar="N", help="Pulls a second, shared among open orders.")
-@option("--per-pull", is_flag=True, help="Report each pull's reward, instead of totals.")
+@option(
+    "--rate",
+    type=values.positive,
+    metavar="N",
+    help="Pulls or views a second.  [default: no limit for orders, 1000 for splits]",
+)
+@option("--per-pull", is_flag=True, help="Report each pull's reward, instead of totals or only the clicks.")
 @option("--delay", type=values.duration, default="0", help="Time from a pull to its reward, such as 30s.")
+@option("--swing", type=values.share, default=0.0, help="All rates rise and fall by this share over a day.")
+@option("--day", type=_day, default="1d", help="The length of that day. Shorten it to watch a swing.")
 @option("--loss", type=values.share, default=0.0, help="Share of reward reports that are never sent.")
 @option("--duplicates", type=values.share, default=0.0, help="Share of reward reports that are sent twice.")
 @json_option
@@ -47,9 +60,9 @@ def reward(
     listen: tuple[str, int],
     limits: Limits,
     connection: Connection,
-    **behaviour: Any,
+    **options: Any,
 ) -> None:
-    """Serve pulls with simulated rewards, until stopped.
+    """Serve orders, or play a site that serves splits, until stopped.
 
     Each arm pays as the mean, sigma or outcomes in its payload say.
     """
@@ -57,11 +70,13 @@ def reward(
 
     from stream_bandit.monitor import new_registry, serve_metrics
     from stream_bandit.transport.connect import connect
-    from stream_bandit_producers.simulator import Behaviour, Simulator
+    from stream_bandit_producers.simulator import Simulator, SimulatorOptions
     from stream_bandit_producers.simulator.metrics import SimulatorMetrics
 
     with closing(connect(connection)) as transport:
-        simulator = Simulator(transport, topics, Behaviour(seed=seed_or_drawn(seed), **behaviour), limits)
+        simulator = Simulator(
+            transport, topics, SimulatorOptions(seed=seed_or_drawn(seed), **options), limits
+        )
         registry = new_registry()
         registry.register(SimulatorMetrics(simulator, topics.name))
 

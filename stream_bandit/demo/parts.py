@@ -29,7 +29,7 @@ from stream_bandit.transport.embedded import EmbeddedTransport
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.status import Status
 from stream_bandit_producers.feed import ArmRecord, Feed, arm_records
-from stream_bandit_producers.simulator import Behaviour, Simulator
+from stream_bandit_producers.simulator import Simulator, SimulatorOptions
 
 _TOPICS = Topics("demo")
 _MOST_ARMS = 10**6
@@ -117,7 +117,9 @@ class Demo:
             self._feed = Feed(feeding, _TOPICS.arms, self._stop)
             # Three times the usual pace of status records, for a view that moves.
             self._host = Host(consuming, self._stop, check_every_s=0.3)
-            self._simulator = Simulator(serving, _TOPICS, Behaviour(seed=self.settings.seed, rate=self._rate))
+            self._simulator = Simulator(
+                serving, _TOPICS, SimulatorOptions(seed=self.settings.seed, rate=self._rate)
+            )
             threads = stack.enter_context(ThreadPoolExecutor(3))
             stack.callback(self._stop.set)
             self._consumer = threads.submit(self._host.run, RunConfig(_TOPICS, self.settings))

@@ -9,7 +9,7 @@ from stream_bandit.transport.base import Unreachable
 from stream_bandit.transport.embedded import EmbeddedTransport
 from stream_bandit.transport.scan import Scanner
 from stream_bandit.transport.topics import Topics
-from stream_bandit_producers.simulator import Behaviour, Simulator
+from stream_bandit_producers.simulator import Simulator, SimulatorOptions
 from tests.support import wait_until
 
 
@@ -46,8 +46,8 @@ class Rig:
         self._stop, self._threads = threading.Event(), ThreadPoolExecutor()
         self.running = None
 
-    def start(self, **behaviour):
-        simulator = Simulator(self.transport, self.topics, Behaviour(**behaviour))
+    def start(self, **options):
+        simulator = Simulator(self.transport, self.topics, SimulatorOptions(**options))
         self._stop = threading.Event()
         self.running = self._threads.submit(simulator.run, self._stop)
         return simulator

@@ -6,8 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from stream_bandit.transport.base import Connection
+from stream_bandit.transport.base import Connection, TopicSpec
 from stream_bandit.transport.connect import connect
+from stream_bandit.transport.topics import Topics
+from stream_bandit.wire.status import Status
 from tests.producers.rig import Rig, records
 from tests.support import fetch, wait_until
 
@@ -84,3 +86,36 @@ def test_a_run_finishes_exactly_though_rewards_are_slow_lost_and_repeated(cli, n
     assert cli("run", name, *options, "--json").json()["pulls"] == 400
     assert reward.stop() == 0
     assert reward.json()["pulls_served"] == 400
+
+
+def say_run(kafka, name, **fields):
+    Topics(name).ensure(kafka, ["status"])
+    status = Status(epoch=0, updated_at=1, algorithm="ucb1", **fields)
+    kafka.send(f"{name}.status", status.model_dump_json().encode()).wait()
+
+
+def test_feed_and_reward_take_the_catalogue_its_fields_and_the_limits_from_the_run(
+    cli, kafka, name, tmp_path
+):
+    say_run(kafka, name, arms_topic=f"{name}-shop.arms", limits={"max_arm_bytes": 200_000}, id_field="sku")
+    (tmp_path / "a.csv").write_text(f"id,mean,text\nS1,0.25,x\nS5,0.5,x\nS9,0.75,{'x' * 100_000}\n")
+    assert cli("feed", name, "a.csv", "--json").json()["topic"] == f"{name}-shop.arms"
+    retired = cli("feed", name, "--retire", "S5", "--retire", "s1")
+    assert "has no arm 's1'" in retired.stderr and "'S5'" not in retired.stderr
+    assert keys(kafka, f"{name}-shop") == ["S1", "S5", "S9", "S5", "s1"]
+    reward = cli.spawn("reward", name, "--json")
+    reward.wait_for_log("serving the orders")
+    assert kafka.describe(f"{name}.arms") is None
+    rig = Rig(kafka, name)
+    rig.order(("1", "S1", 100, 0.25), ("2", "S5", 100, 0.5))
+    assert rig.answer("2") == [{"order": "2", "gone": True}]
+    assert reward.stop() == 0
+    assert reward.json() == {"pulls_served": 100, "regret": 50}
+
+
+def test_a_retirement_goes_to_every_partition_that_has_the_arm(cli, kafka, name):
+    kafka.create([TopicSpec(f"{name}.arms", 3, {})])
+    for partition in range(3):
+        kafka.send(f"{name}.arms", b"{}", b"x7", partition).wait()
+    cli("feed", name, "--retire", "x7")
+    assert [record.value for record in records(kafka, f"{name}.arms")] == [b"{}", None] * 3

@@ -9,15 +9,15 @@ from stream_bandit.wire.pulls import Order
 from stream_bandit.wire.stamps import ArmRecord, Stamp
 from stream_bandit_producers.orders import OrderSource
 from stream_bandit_producers.simulator import serving
-from stream_bandit_producers.simulator.behaviour import Behaviour
+from stream_bandit_producers.simulator.options import SimulatorOptions
 from stream_bandit_producers.simulator.serving import OrderServer
 from stream_bandit_producers.simulator.truth import TrueMeans
 
 
-def new_server(**behaviour):
+def new_server(**options):
     truth = TrueMeans(10)
     truth.update(ArmRecord("best", b'{"mean": 0.75}', Stamp(0, 0)))
-    return OrderServer(Behaviour(**behaviour), truth, lambda message: None)
+    return OrderServer(SimulatorOptions(**options), truth, lambda message: None)
 
 
 def take(server, order, count, arm="a", expires_at=10**9):

@@ -1,6 +1,6 @@
-"""The reward simulator: serves orders from the distributions in their payloads, and knows the true regret."""
+"""The reward simulator: serves orders and splits as the payloads say, and knows the true regret."""
 
-from stream_bandit_producers.simulator.behaviour import Behaviour
 from stream_bandit_producers.simulator.loop import Simulator
+from stream_bandit_producers.simulator.options import SimulatorOptions
 
-__all__ = ["Behaviour", "Simulator"]
+__all__ = ["Simulator", "SimulatorOptions"]

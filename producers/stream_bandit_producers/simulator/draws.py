@@ -1,4 +1,4 @@
-"""The reports of a stretch of pulls. They depend on the seed and the stretch alone, never on timing."""
+"""The reports of a stretch of pulls. They depend on the seed, the stretch and the level, never on timing."""
 
 from hashlib import blake2b
 from typing import NamedTuple
@@ -8,7 +8,8 @@ import numpy as np
 from stream_bandit.catalogue.rewards import Distribution
 from stream_bandit.wire.rewards import Report
 from stream_bandit_producers.orders import TakenOrder
-from stream_bandit_producers.simulator.behaviour import Behaviour
+from stream_bandit_producers.simulator.levels import Level
+from stream_bandit_producers.simulator.options import SimulatorOptions
 
 
 class Payout(NamedTuple):
@@ -17,26 +18,27 @@ class Payout(NamedTuple):
 
 
 class RewardDraws:
-    def __init__(self, behaviour: Behaviour) -> None:
-        self._behaviour = behaviour
+    def __init__(self, options: SimulatorOptions) -> None:
+        self._options = options
         self._bits = np.random.PCG64(0)
         self._rng = np.random.Generator(self._bits)
 
-    def reports(self, order: TakenOrder[Payout], seq: int, count: int) -> list[Report]:
-        behaviour, rng, (pays, turn) = self._behaviour, self._rng, order.terms
-        self._reseed(f"{behaviour.seed} {turn} {seq} {order.arm}")
+    def reports(self, order: TakenOrder[Payout], seq: int, count: int, level: Level) -> list[Report]:
+        options, rng, (pays, turn) = self._options, self._rng, order.terms
+        pays = level.of(pays)
+        self._reseed(f"{options.seed} {turn} {seq} {order.arm}")
         reports: list[Report]
         if count == 1:
             reports = [{"order": order.id, "seq": seq, "reward": pays.total(rng, 1)}]
-        elif behaviour.per_pull:
+        elif options.per_pull:
             rewards = enumerate(pays.draws(rng, count).tolist(), seq)
             reports = [{"order": order.id, "seq": pull, "reward": reward} for pull, reward in rewards]
         else:
             reports = [{"order": order.id, "seq": seq, "count": count, "total": pays.total(rng, count)}]
-        if behaviour.loss:
-            reports = [report for report in reports if rng.random() >= behaviour.loss]
-        if behaviour.duplicates:
-            reports += [report for report in reports if rng.random() < behaviour.duplicates]
+        if options.loss:
+            reports = [report for report in reports if rng.random() >= options.loss]
+        if options.duplicates:
+            reports += [report for report in reports if rng.random() < options.duplicates]
         return reports
 
     def _reseed(self, name: str) -> None:

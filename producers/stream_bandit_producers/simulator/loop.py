@@ -1,6 +1,7 @@
-"""The loop that joins the order server to a transport."""
+"""The loop that joins the order server and the site to a transport."""
 
 import logging
+import math
 import threading
 import time
 from collections import Counter
@@ -17,9 +18,12 @@ from stream_bandit.wire.rewards import encode_reports
 from stream_bandit_producers.orders import OrderSource
 from stream_bandit_producers.outbox import Outbox
 from stream_bandit_producers.share import OrderShare
-from stream_bandit_producers.simulator.arms import TrueMeansReader
-from stream_bandit_producers.simulator.behaviour import Behaviour
+from stream_bandit_producers.simulator.following import RunReader
+from stream_bandit_producers.simulator.levels import Level
+from stream_bandit_producers.simulator.options import SimulatorOptions
 from stream_bandit_producers.simulator.serving import OrderServer, ReportsDue
+from stream_bandit_producers.simulator.site import SimulatedSite
+from stream_bandit_producers.simulator.truth import TrueMeans
 from stream_bandit_producers.skipped import SkippedRecords
 
 log = logging.getLogger(__name__)
@@ -34,20 +38,23 @@ _UNKNOWN_S = 5.0
 
 
 class Simulator:
-    """`run` serves orders until `stop` is set. Other threads may read the properties at any time."""
+    """`run` serves orders and splits until `stop` is set. Other threads may read the properties."""
 
     def __init__(
         self,
         transport: Transport,
         topics: Topics,
-        behaviour: Behaviour,
+        options: SimulatorOptions,
         limits: Limits | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
         self._transport, self._topics, self._clock = transport, topics, clock
         self._skipped = SkippedRecords()
-        self._arms = TrueMeansReader(transport, topics, limits or Limits(), self._skipped)
-        self._server = OrderServer(behaviour, self._arms.truth, self._skipped.warn)
+        self._options, limits = options, limits or Limits()
+        self._truth = truth = TrueMeans(limits.max_retirements)
+        self._server = OrderServer(options, truth, self._skipped.warn)
+        self._site = site = SimulatedSite(options, truth, limits, self._skipped.warn)
+        self._reader = RunReader(transport, topics, limits, truth, site.replica, self._skipped)
         self._outbox: Outbox[set[OrderSource]] = Outbox(transport, topics.rewards, partition=0)
         self._unwritten: Counter[OrderSource] = Counter()
         self._search_at = 0.0
@@ -56,11 +63,11 @@ class Simulator:
     @property
     def regret(self) -> float:
         """Against the best arm alive when each pull was served."""
-        return self._server.regret
+        return self._server.regret + self._site.regret
 
     @property
     def pulls_served(self) -> int:
-        return self._server.pulls_served
+        return self._server.pulls_served + self._site.views
 
     @property
     def rejected(self) -> dict[tuple[str, str], int]:
@@ -69,27 +76,33 @@ class Simulator:
 
     @property
     def state(self) -> str:
-        if self._outbox.outage or self._arms.outage:
+        if self._outbox.outage or self._reader.outage:
             return "broker_unreachable"
-        return "serving" if self._arms.caught_up else "reading_arms"
+        return "serving" if self._reader.caught_up else "reading_arms"
 
     def run(self, stop: threading.Event) -> None:
         """Raises `Unreachable` only at the start: later outages are waited out."""
-        self._topics.ensure(self._transport, ("arms", "pulls", "rewards"))
+        self._reader.find_run()
+        arms = ["arms"] if self._reader.terms.topic == self._topics.arms else []
+        self._topics.ensure(self._transport, [*arms, "pulls", "rewards"])
         member = self._transport.member(f"{self._topics.name}.reward", self._topics.pulls)
         share = OrderShare(member, self._topics.pulls, self._skipped, self._server.orders.keep_only)
-        self._arms.start()
+        self._reader.start()
         log.info("serving the orders of %s", self._topics.pulls)
-        with closing(member), closing(self._arms):
+        with closing(member), closing(self._reader):
             while not stop.is_set():
                 self._step(share, stop)
+            while self._site.has_delayed and not self._outbox.outage:  # no successor could send them
+                self._write(ReportsDue(self._site.rewards(math.inf)))
+                self._collect(wait=self._outbox.full)
             while self._outbox and self.state != "broker_unreachable":
                 self._collect(wait=True)
             self._commit(share)
 
     def _step(self, share: OrderShare, stop: threading.Event) -> None:
-        self._arms.check()
-        wait_s = self._server.due_at() - time.monotonic()
+        self._reader.check()
+        site_at = self._site.due_at() if self._reader.caught_up else math.inf
+        wait_s = min(self._server.due_at(), site_at) - time.monotonic()
         held_up = self._outbox.full or bool(self._outbox.outage)
         if held_up:
             wait_s = _IDLE_S if self._outbox.outage else _LEAST_WAIT_S
@@ -99,11 +112,21 @@ class Simulator:
                     return
                 self._take(orders, source)
         if not held_up:
-            self._write(self._server.step(time.monotonic(), self._clock() * 1000))
+            self._serve()
         # The answer is on its way, so the rest delays nobody.
         self._collect(wait=False)
         if time.monotonic() >= share.commit_at:
             self._commit(share)
+
+    def _serve(self) -> None:
+        now, unix_s, status = time.monotonic(), self._clock(), self._reader.status
+        level = Level.at(unix_s, self._options, status.reward_range if status else (0.0, 1.0))
+        self._write(self._server.step(now, unix_s * 1000, level))
+        self._site.expects_splits = status is not None and status.split_offset is not None
+        if self._reader.caught_up and now >= self._site.due_at():
+            with self._reader.lock:
+                reports = self._site.step(now, level)
+            self._write(ReportsDue(reports))
 
     def _take(self, orders: list[Order], source: OrderSource) -> None:
         try:
@@ -114,24 +137,24 @@ class Simulator:
 
     def _learn_arms(self, orders: list[Order], stop: threading.Event) -> bool:
         """Read the arms to a fresh end before the first order, and whenever the consumer has read further."""
-        truth = self._arms.truth
+        truth = self._truth
         strangers = [
             o.arm for o in orders if o.arm not in truth.alive and not self._server.orders.knows(o.id)
         ]
         searching = time.monotonic() >= self._search_at
         if self._has_served and not any(searching or arm in truth.retired for arm in strangers):
             return True
-        caught_up = self._arms.catch_up()
+        caught_up = self._reader.catch_up()
         while not caught_up.wait(_IDLE_S):
-            self._arms.check()
+            self._reader.check()
             if stop.is_set():
                 return False
         self._has_served = True
         if unknown := [arm for arm in strangers if arm not in truth.alive and arm not in truth.retired]:
             self._search_at = time.monotonic() + _UNKNOWN_S
             self._skipped.warn(
-                f"the ordered arm {unknown[0][:80]!r} is not on {self._topics.arms}, so regret may be wrong. "
-                "Does `run` have another --arms-topic?"
+                f"the ordered arm {unknown[0][:80]!r} is not on {self._reader.terms.topic}, so regret may be "
+                "wrong. Does `run` have another --arms-topic?"
             )
         return True
 

@@ -17,7 +17,7 @@ class SimulatorMetrics(Collector):
         simulator, name = self._simulator, self._experiment
         regret = _counter("regret", "True regret, against the best arm alive when each pull was served.")
         regret.add_metric([name], simulator.regret)
-        served = _counter("pulls_served", "Pulls that this simulator served.")
+        served = _counter("pulls_served", "Pulls or views that this simulator served.")
         served.add_metric([name], simulator.pulls_served)
         rejected = _counter("records_rejected", "Records that were skipped.", "topic", "reason")
         for labels, count in simulator.rejected.items():

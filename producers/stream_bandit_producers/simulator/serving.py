@@ -9,9 +9,10 @@ from stream_bandit.catalogue.rewards import NoDistribution, distribution
 from stream_bandit.wire.pulls import Order
 from stream_bandit.wire.rewards import Report
 from stream_bandit_producers.orders import OrderSource, TakenOrder, TakenOrders
-from stream_bandit_producers.pace import Pace
-from stream_bandit_producers.simulator.behaviour import Behaviour
+from stream_bandit_producers.rate_limit import RateLimit
 from stream_bandit_producers.simulator.draws import Payout, RewardDraws
+from stream_bandit_producers.simulator.levels import Level
+from stream_bandit_producers.simulator.options import SimulatorOptions
 from stream_bandit_producers.simulator.truth import TrueMeans
 
 # Twice the default limit on M, since a slot has one order open.
@@ -22,6 +23,7 @@ _REPORTS_PER_STEP = 2000
 _PER_PULL_STRETCH = 500
 # Under --rate, open orders take turns this many times a second.
 _TURNS_PER_S = 200
+_FLAT = Level()
 
 
 @dataclass
@@ -35,13 +37,13 @@ class ReportsDue:
 class OrderServer:
     """`now` is monotonic seconds, and `now_ms` Unix time."""
 
-    def __init__(self, behaviour: Behaviour, truth: TrueMeans, warn: Callable[[str], None]) -> None:
-        self._behaviour, self._truth, self._warn = behaviour, truth, warn
-        self._draws, self._pace = RewardDraws(behaviour), Pace(behaviour.rate)
-        self._stretch = _PER_PULL_STRETCH if behaviour.per_pull else 2**63
-        if behaviour.rate:
-            self._stretch = min(self._stretch, max(1, int(behaviour.rate / _TURNS_PER_S)))
-        self._delayed: deque[tuple[float, TakenOrder[Payout], int, int]] = deque()
+    def __init__(self, options: SimulatorOptions, truth: TrueMeans, warn: Callable[[str], None]) -> None:
+        self._options, self._truth, self._warn = options, truth, warn
+        self._draws, self._rate_limit = RewardDraws(options), RateLimit(options.rate)
+        self._stretch = _PER_PULL_STRETCH if options.per_pull else 2**63
+        if options.rate:
+            self._stretch = min(self._stretch, max(1, int(options.rate / _TURNS_PER_S)))
+        self._delayed: deque[tuple[float, TakenOrder[Payout], int, int, Level]] = deque()
         self._turns: Counter[str] = Counter()
         self._due = ReportsDue()
         self.orders: TakenOrders[Payout] = TakenOrders(MOST_ORDERS)
@@ -64,21 +66,21 @@ class OrderServer:
         """The records for which something is still to be reported."""
         yield from self._due.sources
         yield from (order.source for order in self.orders.by_id.values())
-        yield from (order.source for _, order, _, _ in self._delayed)
+        yield from (order.source for _, order, *_ in self._delayed)
 
     def due_at(self) -> float:
         """When `step` next has work, if no order arrives."""
         delayed_at = self._delayed[0][0] if self._delayed else math.inf
-        return min(delayed_at, self._pace.next_at) if self._can_serve() else delayed_at
+        return min(delayed_at, self._rate_limit.next_at) if self._can_serve() else delayed_at
 
-    def step(self, now: float, now_ms: float) -> ReportsDue:
+    def step(self, now: float, now_ms: float, level: Level = _FLAT) -> ReportsDue:
         reports, delayed = self._due.reports, self._delayed
         while delayed and delayed[0][0] <= now and len(reports) < _REPORTS_PER_STEP:
-            _, order, seq, count = delayed.popleft()
-            self._say(self._draws.reports(order, seq, count), order.source)
-        while self._can_serve() and self._pace.next_at <= now and len(reports) < _REPORTS_PER_STEP:
+            _, order, seq, count, then = delayed.popleft()
+            self._say(self._draws.reports(order, seq, count, then), order.source)
+        while self._can_serve() and self._rate_limit.next_at <= now and len(reports) < _REPORTS_PER_STEP:
             if turn := self.orders.next(now_ms):
-                self._serve(turn, now)
+                self._serve(turn, now, level)
         due, self._due = self._due, ReportsDue()
         return due
 
@@ -92,24 +94,24 @@ class OrderServer:
     def _can_serve(self) -> bool:
         return bool(self.orders.by_id) and len(self._delayed) < MOST_DELAYED
 
-    def _serve(self, order: TakenOrder[Payout], now: float) -> None:
+    def _serve(self, order: TakenOrder[Payout], now: float, level: Level) -> None:
         if order.arm in self._truth.retired:
             self._say([{"order": order.id, "gone": True}], order.source)
             self.orders.close(order)
             return
-        behaviour, seq = self._behaviour, order.next_seq
+        options, seq = self._options, order.next_seq
         count = min(self._stretch, order.stop - seq)
         self.orders.advance(order, count)
-        self._pace.spend(count, now)
-        self.regret += count * max(self._truth.best - order.terms.pays.mean, 0.0)
+        self._rate_limit.spend(count, now)
+        self.regret += count * level.lost(self._truth.best, order.terms.pays.mean)
         self.pulls_served += count
         # Without `served`, a pull whose reward is slow or lost would look as if it had never been made.
-        if behaviour.delay or behaviour.loss:
+        if options.delay or options.loss:
             self._say([{"order": order.id, "seq": seq, "count": count, "served": True}], order.source)
-        if behaviour.delay:
-            self._delayed.append((now + behaviour.delay, order, seq, count))
+        if options.delay:
+            self._delayed.append((now + options.delay, order, seq, count, level))
         else:
-            self._say(self._draws.reports(order, seq, count), order.source)
+            self._say(self._draws.reports(order, seq, count, level), order.source)
 
     def _say(self, reports: list[Report], source: OrderSource) -> None:
         if reports:

@@ -26,6 +26,11 @@ class TrueMeans(NewestArms[float]):
         elif record.id == self._best_arm and mean < self.best:
             self._best_fell = True
 
+    def clear(self) -> None:
+        self.alive.clear()
+        self.retired.clear()
+        self.best, self._best_arm, self._best_fell = -math.inf, None, False
+
     def settle(self) -> None:
         """Search for the best arm, which is too slow to do for each record."""
         if self._best_fell:

@@ -7,6 +7,8 @@ from itertools import islice
 from random import Random
 from typing import NamedTuple
 
+import numpy as np
+
 from stream_bandit.limits import Limits
 from stream_bandit.wire.rewards import FILTERED, HOLDOUT, RACE, Report
 from stream_bandit.wire.splits import SplitPart
@@ -98,6 +100,32 @@ class SplitReplica:
             )
         return shown
 
+    def show_many(
+        self, now: float, pages: int, rng: np.random.Generator
+    ) -> list[tuple[str, int, CountedView | None]]:
+        """As `show` for so many pages of one arm, in one draw. Gives (arm, views, the first of them)."""
+        arms, race = self._field or self._line_up()
+        if not (self.newest and arms and pages):
+            return []
+        head, shares = self.newest.head, np.array(race.shares)
+        if not self.explores(now):
+            self.ask_for_a_split(now)
+        if not (self.explores(now) and shares.any()):
+            return [(arms[0].arm, pages, None)]
+        holdout = head.holdout * self._explore_share
+        by_group = [(1 - holdout) * shares / shares.sum(), np.full(len(arms), holdout / len(arms))]
+        chances = np.multiply.outer([1 - head.learn, head.learn], by_group)
+        possible = np.argwhere(chances)  # or rounding could give the last arm a view that it has no share of
+        counts = rng.multinomial(pages, chances[chances > 0])
+        shown = []
+        for (learns, held_out, index), views in zip(
+            possible[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True
+        ):
+            place, arm, _, _ = arms[index]
+            first = self._count(now, 0, HOLDOUT if held_out else RACE, place, views) if learns else None
+            shown.append((arm, views, first))
+        return shown
+
     def best(self, page: Page = _ONE_ARM) -> list[Shown]:
         """The best arms that the page allows, with no draw and nothing learned."""
         arms, _ = self._field or self._line_up()
@@ -123,10 +151,10 @@ class SplitReplica:
     def _is_of_an_ended_run(self, part: SplitPart) -> bool:
         return part.epoch < self._run[0] and part.run != self._run[1]
 
-    def _count(self, now: float, position: int, group: int, place: int) -> CountedView:
+    def _count(self, now: float, position: int, group: int, place: int, views: int = 1) -> CountedView:
         if self._explore_until == math.inf and self.newest:
             self._explore_until = now + self.newest.head.explore_ms / 1000
-        return self._counts.add(position, group, place)
+        return self._counts.add(position, group, place, views)
 
     def _draws(self, run: str, unit: str | None) -> tuple[int, float]:
         """The seed of the race, and the lot in [0, 1) that decides on the holdout."""

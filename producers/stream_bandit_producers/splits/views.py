@@ -39,10 +39,11 @@ class ViewCounts:
         self._counts: dict[tuple[int, int, int], int] = {}
         self._unreported: dict[tuple[int, int, int], int] = {}
 
-    def add(self, position: int, group: int, place: int) -> CountedView:
+    def add(self, position: int, group: int, place: int, views: int = 1) -> CountedView:
+        """Returns the first of them."""
         lane = position, group, place
         seq = self._counts.get(lane, 0)
-        self._counts[lane] = self._unreported[lane] = seq + 1
+        self._counts[lane] = self._unreported[lane] = seq + views
         return CountedView(self.split, self._tag, position, group, place, seq)
 
     def drain(self) -> list[Report]:

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
-class Behaviour:
+class SimulatorOptions:
     seed: int = 0
-    rate: float | None = None  # pulls a second
+    rate: float | None = None  # pulls or views a second
     per_pull: bool = False
     delay: float = 0.0  # seconds
+    swing: float = 0.0
+    day: float = 86_400.0  # seconds
     loss: float = 0.0
     duplicates: float = 0.0

@@ -4,7 +4,7 @@
 _CATCH_UP_S = 0.1
 
 
-class Pace:
+class RateLimit:
     """`rate` is in units a second, or None for no limit. Times are those of a monotonic clock."""
 
     def __init__(self, rate: float | None) -> None:
