@@ -143,7 +143,9 @@ def _arms(rows: Iterable[Row], reader_of: _ReaderOf, limits: Limits, live: bool)
         if not noted and "mean" not in arm.payload:
             noted = True
             log.info(
-                "line %d has no mean: real traffic needs none, but a simulation does (--mean-column)", line
+                "line %d has no mean: real traffic needs none, but a simulation does "
+                "(--mean-column ctr, or --mean-column clicks/impressions)",
+                line,
             )
         yield arm
     if fault := outside.error():

@@ -52,7 +52,7 @@ class JsonText:
         return found
 
     def value(self) -> Any:
-        self.peek()
+        """After `peek`."""
         line = self.line
         while True:
             try:

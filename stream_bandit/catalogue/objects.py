@@ -30,13 +30,17 @@ def read_objects(pieces: Iterator[str], id_column: str, limits: Limits) -> _Obje
             else:
                 text.unread_last_value()
                 yield from wrapper.arms(BadLine(line, f"{missing(id_column, first, '--id-column')}. {SHAPE}"))
-    while text.peek():
-        for _ in _items(text, "]") if text.take("[") else [None]:
+    while first_char := text.peek():
+        if first_char == "{":
+            yield text.line, _value(text, limits)
+        elif text.take("["):
+            yield from (_object(text, limits) for _ in _items(text, "]"))
+        else:
             yield _object(text, limits)
 
 
 def _items(text: JsonText, closing: str) -> Iterator[None]:
-    """Stops before each item of the list or object that has just opened, for the caller to read it."""
+    """Peeks at each item of the list or object that has just opened, for the caller to read it."""
     while not text.take(closing):
         yield
         if not text.take(",") and text.peek() != closing:
@@ -51,7 +55,7 @@ def _object(text: JsonText, limits: Limits) -> tuple[int, dict[str, Any]]:
 
 
 def _value(text: JsonText, limits: Limits) -> Any:
-    text.peek()
+    """After `peek`."""
     line = text.line
     try:
         return text.value()
@@ -100,7 +104,6 @@ class _Wrapper:
             if of_arms:
                 yield _object(self._text, self._limits)
                 continue
-            self._text.peek()
             line, item = self._text.line, _value(self._text, self._limits)
             if of_arms is None and (of_arms := self.is_arm(item)):
                 if self._list is not None:

@@ -126,6 +126,12 @@ class CsvTable:
             raise InputError("it holds no arms")
         usual = Counter(len(names) for _, names in reversed(titles)).most_common(1)[0][0]
         number, names = next(title for title in titles if len(title[1]) >= usual)
+        if len(names) == 1 and not passed_over:
+            raise BadLine(
+                number,
+                f"there is no column {shown(id_column)}. If {shown(names[0])} is the first id of a list, give "
+                "--no-header. If it is the column's name, give it to --id-column",
+            )
         hint = (
             f"If line {passed_over} is the header, remove the lines above it"
             if passed_over
