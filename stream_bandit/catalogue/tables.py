@@ -129,8 +129,8 @@ class CsvTable:
         if len(names) == 1 and not passed_over:
             raise BadLine(
                 number,
-                f"there is no column {shown(id_column)}. If {shown(names[0])} is the first id of a list, give "
-                "--no-header. If it is the column's name, give it to --id-column",
+                f"there is no column {shown(id_column)}. If {shown(names[0])} is the first id of a list, "
+                "give --no-header. If it is the column's name, give it to --id-column",
             )
         hint = (
             f"If line {passed_over} is the header, remove the lines above it"
