@@ -9,7 +9,7 @@ import click
 from stream_bandit.cli import values
 from stream_bandit.cli.options import bundle, option, reward_range_option, seed_option
 from stream_bandit.policies.registry import ALGORITHMS
-from stream_bandit.policies.settings import ALLOCATIONS, Settings
+from stream_bandit.policies.settings import ALLOCATIONS, Settings, default_memory
 
 
 def find_policies_here() -> None:
@@ -20,7 +20,15 @@ def find_policies_here() -> None:
 def _gather(**given: Any) -> dict[str, Any]:
     if ":" in given["algorithm"]:
         find_policies_here()
+    given["memory"] = given["memory"] or default_memory(given["algorithm"])
+    if isinstance(given["half_life"], float):
+        given["half_life"], given["half_life_seconds"] = None, given["half_life"]
     return given
+
+
+def _pulls_or_seconds(text: Any) -> int | float:
+    """A number alone counts pulls, and with a unit it is a duration."""
+    return values.duration(text) if str(text).strip().lower().endswith(tuple("smhd")) else values.count(text)
 
 
 #: Gives `policy`: the fields of `Settings` by name, but for `arm_count`. `seed` is None if it was not given.
@@ -29,7 +37,10 @@ policy_options = bundle(
     _gather,
     option("--algorithm", default=Settings.algorithm, help=f"{', '.join(ALGORITHMS)}, or module:Class."),
     option(
-        "--memory", type=values.count, default=Settings.memory, metavar="M", help="Most arms held at once."
+        "--memory",
+        type=values.count,
+        metavar="M",
+        help=f"Most arms held at once.  [default: {Settings.memory}; {default_memory('split')} for split]",
     ),
     option("--horizon", type=values.count, metavar="T", help="Pulls to make."),
     option(
@@ -49,7 +60,18 @@ policy_options = bundle(
     option("--gap", type=values.positive, help="Least gap to the best mean (two-pass-hybrid, etc)."),
     option("--sigma", type=values.positive, help="Rewards are sub-Gaussian with this scale, and unbounded."),
     option("--passes", type=values.count, default=Settings.passes, help="Passes of streaming-elimination."),
-    option("--half-life", type=values.count, help="Pulls after which evidence counts half (gauntlet)."),
+    option(
+        "--half-life",
+        type=_pulls_or_seconds,
+        metavar="N|DURATION",
+        help="Evidence counts half after so many pulls (gauntlet, split), or a time such as 1d (split).",
+    ),
+    option(
+        "--prior-weight",
+        type=values.share,
+        default=Settings.prior_weight,
+        help="What a view of an arm's past counts is worth, from 0 to 1 (split).",
+    ),
     option("--minimize", is_flag=True, help="Look for the lowest mean (halving)."),
     option(
         "--stop-at",

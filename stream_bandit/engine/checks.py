@@ -6,9 +6,11 @@ from stream_bandit.errors import InputError, start_over
 from stream_bandit.limits import Limits
 from stream_bandit.policies.base import Policy
 from stream_bandit.policies.settings import Settings, flag
+from stream_bandit.policies.traffic import TrafficPolicy
 
 # These may change on a restart. The seed is then unused: the saved random state carries on.
 _ADJUSTABLE = {"batch_growth", "min_order", "max_order", "half_life", "arm_count", "seed"}
+_ADJUSTABLE |= {"half_life_seconds", "prior_weight"}
 # Ignoring one of these would mislead, so every policy that does not name it in `uses` refuses it.
 _HONOURED_BY = {"minimize": "halving", "stop_at": "halving"}
 
@@ -24,6 +26,11 @@ def check_settings(policy: type[Policy], settings: Settings, limits: Limits) -> 
         )
     if settings.half_life is not None and not policy.fades:
         raise InputError(f"{settings.algorithm} cannot use --half-life: drop it, or use gauntlet")
+    if settings.half_life_seconds is not None and not (policy.fades and issubclass(policy, TrafficPolicy)):
+        raise InputError(
+            f"{settings.algorithm} has no clock, so --half-life cannot be a duration: "
+            "use split, or give gauntlet a number of pulls"
+        )
     for name, readers in _HONOURED_BY.items():
         if getattr(settings, name) != getattr(Settings, name) and name not in getattr(policy, "uses", ()):
             raise InputError(f"{settings.algorithm} cannot use {flag(name)}: drop it, or use {readers}")

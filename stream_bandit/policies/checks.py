@@ -10,6 +10,7 @@ SPECIAL_OPTIONS = {
     "allocation": "ucb-lam, ucb-m, two-pass-ucb-lam and two-pass-hybrid",
     "gap": "two-pass-hybrid and etc",
     "passes": "streaming-elimination",
+    "prior_weight": "split",
 }
 # Telling two arms apart takes about 1/gap² pulls, and counts end at 2^53.
 _LEAST_GAP = 1e-7

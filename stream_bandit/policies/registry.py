@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 ALGORITHMS = {
     "gauntlet": ".gauntlet.policy:Gauntlet",
+    "split": ".split.policy:SplitPolicy",
     "halving": ".halving.policy:Halving",
     "ucb-lam": ".windowed.ucb_lam:UcbLam",
     "two-pass-ucb-lam": ".windowed.two_pass_ucb_lam:TwoPassUcbLam",

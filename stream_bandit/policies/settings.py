@@ -36,6 +36,9 @@ class Settings:
     minimize: bool = False
     stop_at: float | None = None
     within: float = 0.0
+    #: `--half-life` when it is a duration.
+    half_life_seconds: float | None = None
+    prior_weight: float = 0.25
 
     @property
     def searches(self) -> bool:
@@ -75,8 +78,17 @@ class Settings:
             raise InputError(
                 f"--within must be at least 0 and under 1, such as 0.05 or 5%, not {self.within}"
             )
+        if self.half_life_seconds is not None and not 0 < self.half_life_seconds <= _LARGEST:
+            raise InputError(f"--half-life must be a time above 0, not {self.half_life_seconds}")
+        if not 0 <= self.prior_weight <= 1:
+            raise InputError(f"--prior-weight must be from 0 to 1, not {self.prior_weight}")
         if self.within and self.stop_at is None:
             raise InputError("--within says when --stop-at may stop: give that too, such as --stop-at 0.95")
+
+
+def default_memory(algorithm: str) -> int:
+    """M where none is given. Arms on trial under splits wait for their rewards, so many are held at once."""
+    return 1000 if algorithm == "split" else Settings.memory
 
 
 def stored_settings(settings: Settings) -> dict[str, Any]:

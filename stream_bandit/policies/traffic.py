@@ -7,7 +7,10 @@ from typing import NamedTuple
 from stream_bandit.policies.base import Floats, Indices, NewPass, Policy, Read, Slots, Stream
 
 #: The groups of views, as reports number them.
-RACE, FILTERED, HOLDOUT = range(3)
+GROUPS = 3
+RACE, FILTERED, HOLDOUT = range(GROUPS)
+#: The settings that size orders, of which a split has none.
+ORDER_OPTIONS = ("batch_growth", "min_order", "max_order")
 
 
 class Split(NamedTuple):

@@ -12,12 +12,13 @@ import pytest
 from stream_bandit import Settings
 from stream_bandit.engine.engine import Engine
 from stream_bandit.lab.driver import ScoringDriver
-from stream_bandit.policies.registry import ALGORITHMS, load_policy
+from stream_bandit.policies.registry import load_policy
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.host import Host
 from stream_bandit.transport.base import Connection
 from stream_bandit.transport.connect import connect
 from stream_bandit.transport.topics import Topics
+from tests.policies.ordering import ORDERING
 
 MEANS = [0.3, 0.1, 0.7, 0.15, 0.9, 0.4]
 HORIZON = 1500
@@ -66,7 +67,7 @@ def transport(bootstrap):
         yield opened
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", ORDERING)
 def test_every_order_is_the_same(algorithm, transport, name):
     settings = Settings(
         algorithm=algorithm,

@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stream_bandit.errors import InputError
-from stream_bandit.policies.registry import ALGORITHMS, load_policy
+from stream_bandit.policies.registry import load_policy
 from stream_bandit.policies.settings import ALLOCATIONS
+from tests.policies.ordering import ORDERING
 from tests.policies.world import World, shuffled
 
 VARIANTS = [
-    *(pytest.param({"algorithm": name}, id=name) for name in ALGORITHMS),
+    *(pytest.param({"algorithm": name}, id=name) for name in ORDERING),
     *(
         pytest.param({"algorithm": name, "allocation": allocation}, id=f"{name}+{allocation}")
         for name in ("ucb-lam", "two-pass-ucb-lam")

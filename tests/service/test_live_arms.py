@@ -4,8 +4,8 @@ import pytest
 
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
-from stream_bandit.policies.registry import ALGORITHMS
 from stream_bandit.transport.topics import Topics
+from tests.policies.ordering import ORDERING
 
 MEANS = {f"a{i}": i / 10 for i in range(1, 10)}
 
@@ -46,7 +46,7 @@ def test_arm_count_waits_for_that_many_records(stage):
     assert len(stage.wait(2)) == 2
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", ORDERING)
 def test_a_retired_champion_gets_no_order_until_it_is_added_again(stage, algorithm):
     stage.feed(best=0.9, second=0.6, third=0.1)
     gap = {"gap": 0.3} if algorithm == "two-pass-hybrid" else {}

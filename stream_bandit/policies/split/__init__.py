@@ -1,0 +1,1 @@
+"""The algorithm for live traffic: every held arm gets a share of the views."""

@@ -1,0 +1,104 @@
+"""With more arms than slots: which arms give way, what is read, and when a pass is due."""
+
+import math
+
+import numpy as np
+
+from stream_bandit.policies.base import Indices, NewPass, Read, Slots, Stream
+from stream_bandit.policies.split import constants as c
+from stream_bandit.policies.split.model import RateModel
+from stream_bandit.policies.split.shares import RankedArms
+from stream_bandit.policies.stored import stored
+from stream_bandit.policies.traffic import Period
+
+
+@stored()
+class ArmSearch(RateModel):
+    """The pass and the arrivals are each read at most once for a split."""
+
+    read_pass: bool = False
+    read_arrivals: bool = False
+    pass_began_at: int = 0  # in settled views
+    pass_evicted: int = 0
+    pass_cost: float = 0.0  # the views of the arms that it evicted
+    evicted_best: float = 0.0  # a rate that one of them probably has
+
+    def dismiss(self, slots: Slots, leaving: Indices) -> None:
+        """Evict these arms, and keep what they say about arms in general."""
+        self.pass_evicted += len(leaving)
+        self.pass_cost += float(np.maximum(slots.pulls[leaving], c.LEAST_VIEWS).sum())
+        self.evicted[0] += len(leaving)
+        if self.prior_rate:
+            arms = self._beliefs(slots, leaving)
+            self.evicted[1:] += self._prior_terms(arms)
+            self.evicted_best = max(self.evicted_best, float((arms.rates * (1 - arms.shapes**-0.5)).max()))
+        slots.evict(leaving.tolist())
+
+    def _search(self, slots: Slots, stream: Stream, ranking: RankedArms | None) -> Read | NewPass | None:
+        if stream.arrivals and not self.read_arrivals:
+            self.read_arrivals = True
+            # A few arrivals go before the untried arms. A flood of them is one more catalogue.
+            few = stream.arrivals <= self.settings.memory
+            if self._make_room(slots, stream, ranking, stream.arrivals, urgent=few):
+                return Read(slots.free, arrivals=True)
+        if self.read_pass:
+            return None
+        if stream.pass_done:
+            return self._begin_pass(slots) if self._pass_is_due(slots, stream, ranking) else None
+        self.read_pass = True
+        left = max(round((1 - stream.progress) * stream.arm_count), 1)
+        return Read(slots.free) if self._make_room(slots, stream, ranking, left, urgent=False) else None
+
+    def _make_room(
+        self, slots: Slots, stream: Stream, ranking: RankedArms | None, waiting: int, urgent: bool
+    ) -> bool:
+        """Evict beaten arms for those that wait, worst first, and say whether any slot is free."""
+        if not urgent:
+            held = slots.held
+            untried = np.count_nonzero(slots.pulls[held] + slots.column("past_views")[held] == 0)
+            waiting = min(waiting, self.settings.memory // 2 - int(untried))
+        if waiting > slots.free:
+            beaten = self._beaten(slots, stream, ranking, urgent)[: waiting - slots.free]
+            if len(beaten):
+                self.dismiss(slots, beaten)
+                self._count_evicted_once(slots, stream)
+        return slots.free > 0
+
+    def _beaten(self, slots: Slots, stream: Stream, ranking: RankedArms | None, urgent: bool) -> Indices:
+        """The arms that promise less than a new one, by a margin that grows with the traffic for each arm."""
+        arms = max(stream.arm_count + stream.arrivals, len(slots.held))
+        if ranking is None:
+            held: Indices = slots.held[slots.held != slots.champion]
+            least = max(c.BLIND_VIEWS, 0 if urgent else self.total_views / arms)
+            return held[np.flatnonzero(slots.pulls[held] >= least)]
+        bar = ranking.new_score() + c.MARGIN
+        if urgent:
+            bar = min(bar, c.ARRIVAL_BAR)
+        else:
+            bar += c.MARGIN_BY_CLICKS * math.log1p(self.total_reward / self.reward_size / arms)
+        scores, which = ranking.scores(), ranking.arms.slots
+        known = ranking.views + slots.column("past_views")[which] > 0
+        beaten = np.flatnonzero((scores > bar) & known & (which != slots.champion))
+        return which[beaten[np.argsort(ranking.arms.rates[beaten], kind="stable")]]
+
+    def _count_evicted_once(self, slots: Slots, stream: Stream) -> None:
+        """Later passes meet the same arms again, so the sums are kept to the arms that can be away."""
+        most = max(stream.arm_count - len(slots.held), self.pass_evicted)
+        self.evicted *= min(most / self.evicted[0], 1)
+
+    def _pass_is_due(self, slots: Slots, stream: Stream, ranking: RankedArms | None) -> bool:
+        if not self.pass_evicted:
+            return False
+        if ranking and self.evicted_best > ranking.arms.rates[ranking.leader]:
+            return True  # as after a retirement
+        # The fewer of the arms were evicted, the surer it is that they were the worst.
+        pause = c.PASS_PAUSE * self.pass_cost * (1 + len(slots.held) / self.pass_evicted)
+        return slots.settled - self.pass_began_at >= pause * (2 if stream.arrivals else 1)
+
+    def _begin_pass(self, slots: Slots) -> NewPass:
+        self.pass_began_at, self.pass_evicted, self.pass_cost, self.evicted_best = slots.settled, 0, 0.0, 0.0
+        return NewPass()
+
+    def _scale(self, slots: Slots, factor: float, period: Period) -> None:
+        super()._scale(slots, factor, period)
+        self.pass_cost *= factor

@@ -1,0 +1,120 @@
+"""From beliefs to shares of the traffic."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_bandit.policies.base import Floats
+from stream_bandit.policies.split import constants as c
+from stream_bandit.policies.split.beliefs import Beliefs, cube_roots, log_normal_cdf
+
+
+class Prospect(NamedTuple):
+    """An arm that has had no view."""
+
+    rate: float
+    shape: float
+    #: What the prior is worth, in views.
+    views: float
+
+
+class RankedArms:
+    """The held arms, best first, each against the *leader*: the best arm, or the last that a slate needs.
+
+    `awaited` is the exposure that each arm's `pending` views will bring.
+    """
+
+    def __init__(
+        self,
+        arms: Beliefs,
+        views: Floats,
+        pending: Floats,
+        level: float,
+        new: Prospect,
+        depth: int,
+        evicted: float,
+    ) -> None:
+        self.arms, self.views, self._new, self._evicted = arms, views, new, evicted
+        self.leader = leader = min(depth, len(views)) - 1
+        self._roots, self._variances = cube_roots(arms.rates, arms.shapes)
+        self._doubt = c.LEADER_DOUBT * self._variances[leader]
+        self._gaps = (self._roots[leader] - self._roots) ** 2 / 2
+        self._counts = views + new.views + c.AWAITED * pending
+        self._narrowing = 1 + c.AWAITED * pending * level / (arms.dispersions * arms.weights)
+        self._prejudice = c.PREJUDICE + c.PREJUDICE_BY_ARMS * math.log(len(views) + evicted)
+        # Whatever the priors say, an arm's own rewards can bring it back.
+        best = arms.rates[leader]
+        own = arms.clicks * np.log(arms.rates / best) + arms.exposures * (best - arms.rates)
+        self._most = np.maximum(self._prejudice + own, 0)
+
+    def scores(self) -> Floats:
+        """How little each arm still promises: the evidence against it, and the views that it has had."""
+        scores: Floats = self._against(self._variances) + c.NEGLECT / c.GREED * np.log1p(
+            self.views / self._new.views
+        )
+        scores[: self.leader + 1] = -np.inf
+        return scores
+
+    def new_score(self) -> float:
+        """The score of an arm that has had no view."""
+        root = math.cbrt(self._new.rate)
+        gap = max(self._roots[self.leader] - root, 0)
+        return min(
+            float(gap * gap / 2 / (root * root / (9 * self._new.shape) + self._doubt)), self._prejudice
+        )
+
+    def shares(self, views: float) -> Floats:
+        """For a split of about so many views."""
+        leader = self.leader
+        against = c.GREED * self._against(self._variances / self._narrowing)
+        neglect = c.NEGLECT * np.log(np.maximum(self._counts[leader] / self._counts, 1))
+        logs = neglect - against - c.CROWDING * np.log1p(self._ahead() / c.CROWD) - c.HANDICAP
+        logs[leader] = 0
+        weights = np.exp(logs, where=logs > c.LEAST_LOG_WEIGHT, out=np.zeros_like(logs))
+        # The next arm always races, or a longer slate could never be noticed.
+        weights[leader + 1 : leader + 2] += math.exp(c.LEAST_LOG_WEIGHT)
+        decays = c.PLANNED * views * (against + c.NEGLECT) / self._counts
+        decays[leader] = 0
+        shares = _averaged(weights[leader:], decays[leader:])
+        if not leader:
+            return shares
+        shares = np.concatenate([self._slate(float(shares[0])), shares])
+        return shares / float(shares.sum())
+
+    def _against(self, variances: Floats) -> Floats:
+        """The evidence, in nats, that each arm is worse than the leader."""
+        evidence: Floats = np.minimum(self._gaps / (variances + self._doubt), self._most)
+        return evidence
+
+    def _ahead(self) -> Floats:
+        """The challengers that look better than each arm, evicted ones included."""
+        ahead = np.maximum(np.arange(len(self.views), dtype=float) - self.leader, 0)
+        if self._evicted:
+            z = 3 * math.sqrt(self._new.shape) * (1 - self._roots / math.cbrt(self._new.rate))
+            ahead += c.EVICTED_AHEAD * self._evicted * np.exp(log_normal_cdf(z))
+        return ahead
+
+    def _slate(self, leader_share: float) -> Floats:
+        """The shares above the leader: each arm outraces the next as surely as it is better."""
+        roots, variances = self._roots[: self.leader + 1], self._variances[: self.leader + 1]
+        steps = c.GREED * np.diff(roots) ** 2 / (2 * (variances[1:] + variances[:-1]))
+        logs = np.minimum(steps + c.HANDICAP, c.WIDEST_STEP)[::-1].cumsum()[::-1]
+        shares: Floats = leader_share * np.exp(logs)
+        return shares
+
+
+def _averaged(weights: Floats, decays: Floats) -> Floats:
+    """The shares over a whole split, if a weight fell by e^-decay for a share of 1 as the views came.
+
+    A new arm with a great weight thus gets the views that it needs, and not the whole split.
+    """
+    decays = decays + 1e-9
+    scale = 1 / weights.sum()
+    for _ in range(12):  # Newton's method, from below
+        growth = scale * weights * decays
+        shares: Floats = np.log1p(growth) / decays
+        if (total := float(shares.sum())) > 0.98:
+            break
+        scale += (1 - total) / (weights / (1 + growth)).sum()
+    return shares / total
