@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from stream_bandit.lab.comparison import Comparison
     from stream_bandit.lab.results import Result
 
-_plan_options = bundle(
-    "plan",
+_condition_options = bundle(
+    "conditions",
     dict,
     option("--runs", type=values.count, default=20, metavar="R", help="Runs of each algorithm."),
     option(
@@ -42,9 +42,18 @@ _plan_options = bundle(
         help="Of the arms on the stream. ascending puts the best last.",
     ),
     option(
-        "--traffic", type=values.positive, metavar="RATE", help="Views a second: also report simulated time."
+        "--traffic",
+        type=values.positive,
+        metavar="RATE",
+        help="Views a second: also report what all views lose.",
     ),
     option("--delay", type=values.duration, default="0s", help="From a pull to its reward, under --traffic."),
+    option(
+        "--duration", type=values.duration, help="Run for this long, under --traffic, and score every view."
+    ),
+    option("--swing", type=values.share, default=0.0, help="All rates rise and fall by this share in a day."),
+    option("--fade", type=values.duration, help="All rates start doubled, and halve in this time."),
+    option("--hide-horizon", is_flag=True, help="Stop at --horizon without telling the algorithms of it."),
     option("--jobs", type=values.count, help="Processes to use.  [default: one a core]"),
 )
 
@@ -52,7 +61,7 @@ _plan_options = bundle(
 @click.command()
 @arm_options
 @policy_options
-@_plan_options
+@_condition_options
 @option("--plot", type=picture_file, metavar="FILE.png", help="Draw regret against pulls.")
 @option("--curves", type=output_file, metavar="FILE.csv", help="Save the figures of that plot.")
 @json_option
@@ -61,7 +70,7 @@ _plan_options = bundle(
 def simulate(
     source: ArmSource,
     policy: dict[str, Any],
-    plan: dict[str, Any],
+    conditions: dict[str, Any],
     plot: Path | None,
     curves: Path | None,
     as_json: bool,
@@ -71,18 +80,23 @@ def simulate(
 
     \b
     stream-bandit simulate --instance linear:30 --memory 4 --horizon 1e6 --algorithm gauntlet,ucb-lam,ucb1
+    stream-bandit simulate --instance clicks:200 --traffic 20 --duration 1d --delay 10m --algorithm split
 
     FILE is read as `feed` reads it, and must say what each arm pays.
     """
-    from stream_bandit.lab.comparison import Comparison, Plan
+    from stream_bandit.lab.comparison import Comparison
+    from stream_bandit.lab.conditions import Conditions
     from stream_bandit.lab.simulate import split_names
 
     _refuse_overwriting(source.file, plot, curves)
     policy["seed"] = seed_or_drawn(policy["seed"])
     settings = Settings(**policy)
-    checked_plan = Plan(**plan, curves=bool(plot or curves))
+    checked = Conditions(**conditions, curves=bool(plot or curves))
     arms = _read_arms(source, settings, limits)
-    comparison = Comparison(arms, split_names(settings.algorithm), settings, checked_plan, limits)
+    own_memory = click.get_current_context().params["memory"] is None
+    comparison = Comparison(
+        arms, split_names(settings.algorithm), settings, checked, limits, own_memory=own_memory
+    )
     for warning in comparison.warnings:
         logging.getLogger(__name__).warning("%s", warning)
     with click.progressbar(
@@ -94,13 +108,12 @@ def simulate(
     ) as bar:
         results = comparison.run(lambda: bar.update(1))
     name = printable(source.instance or Path(source.file or "").name)
-    title = (
-        f"{name}: K = {len(arms):,}, T = {settings.horizon:,}, {plan['runs']:,} run{'s' * (plan['runs'] > 1)}"
-    )
+    runs = f"{checked.runs:,} run{'s' * (checked.runs > 1)}"
+    title = f"{name}: K = {len(arms):,}, T = {comparison.length:,}, {runs}"
     if as_json:
         _print_records(results)
     else:
-        _print_tables(f"{title}, {plan['order']} order", results, comparison)
+        _print_tables(f"{title}, {checked.order} order", results, comparison)
     _save(title, results, plot, curves)
 
 
@@ -122,7 +135,7 @@ def _read_arms(source: ArmSource, settings: Settings, limits: Limits) -> "list[D
         except NoDistribution:
             cause = missing("mean", payload, "--mean-column or --outcome-columns")
             raise InputError(f"the arm {shown(arm_id)} does not say what it pays: {cause}") from None
-        if settings.sigma is None and isinstance(arms[-1], Gaussian):
+        if settings.bounded and isinstance(arms[-1], Gaussian):
             raise InputError(
                 f"the arm {shown(arm_id)} is Gaussian, so its rewards have no range: give --sigma"
             )
@@ -138,13 +151,15 @@ def _print_records(results: "list[Result]") -> None:
 
 
 def _print_tables(title: str, results: "list[Result]", comparison: "Comparison") -> None:
-    from stream_bandit.lab.report import table, timing_table
+    from stream_bandit.lab.report import loss_table, table, timing_table
 
     holding_all = {settings.algorithm for policy, settings in comparison.entries if policy.holds_all}
     click.echo(f"{title}\n\n{table(results, holding_all)}\n")
     click.echo("gap: the final champion's distance from the best arm. best: how often it is 0.")
     if results[0].simulated_seconds is not None:
-        click.echo(f"\n{timing_table(results)}")
+        click.echo(f"\n{timing_table(results)}\n\n{loss_table(results)}")
+        if len({result.simulated_seconds for result in results}) > 1:
+            click.echo("\nThe runs differ in length. To compare their losses, give --duration.")
 
 
 def _save(title: str, results: "list[Result]", plot: Path | None, curves: Path | None) -> None:

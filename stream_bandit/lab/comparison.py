@@ -1,10 +1,10 @@
 """Several algorithms on the same arms, arm orders and seeds."""
 
+import copy
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,48 +12,23 @@ from stream_bandit.catalogue.rewards import Distribution
 from stream_bandit.engine.checks import check_settings
 from stream_bandit.engine.engine import Engine
 from stream_bandit.errors import InputError
+from stream_bandit.lab.conditions import Conditions
 from stream_bandit.lab.cores import spread
-from stream_bandit.lab.driver import Run, ScoringDriver
-from stream_bandit.lab.results import Result, summarise
-from stream_bandit.lab.timing import Timing, run_timed
+from stream_bandit.lab.driver import ScoringDriver
+from stream_bandit.lab.results import Outcome, Result, summarise
+from stream_bandit.lab.site import Payouts, Site
+from stream_bandit.lab.splits import SplitDriver, Visitors
+from stream_bandit.lab.timing import GatewayDriver
 from stream_bandit.limits import Limits
 from stream_bandit.policies.base import Indices, Policy
 from stream_bandit.policies.checks import SPECIAL_OPTIONS
 from stream_bandit.policies.registry import ALGORITHMS, load_policy
-from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.settings import Settings, default_memory
+from stream_bandit.policies.traffic import ORDER_OPTIONS, TrafficPolicy
 
 Algorithm = str | type[Policy]
-ArmOrder = Literal["random", "given", "ascending"]
 
-# Every run's figures are kept until the end: with curves, about 3 kB a run.
-MOST_RUNS = 100_000
 _MARKS = 100
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    """What the lab is told besides the policy's settings. Each field is an option of `simulate`."""
-
-    runs: int = 20
-    order: ArmOrder = "random"
-    traffic: float | None = None
-    delay: float = 0.0
-    curves: bool = False
-    jobs: int | None = None
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.runs, int) and 1 <= self.runs <= MOST_RUNS):
-            raise InputError(f"--runs must be a whole number from 1 to {MOST_RUNS:,}, not {self.runs}")
-        if self.jobs is not None and not (isinstance(self.jobs, int) and 1 <= self.jobs <= 1024):
-            raise InputError(f"--jobs must be a whole number from 1 to 1,024, not {self.jobs}")
-        if self.order not in get_args(ArmOrder):
-            raise InputError(f"--order must be one of {', '.join(get_args(ArmOrder))}, not {self.order!r}")
-        if not 0 <= self.delay < math.inf:
-            raise InputError(f"--delay must be a time from 0 up, not {self.delay}")
-        if self.traffic is None and self.delay:
-            raise InputError("--delay needs --traffic, the views a second")
-        if self.traffic is not None and not 1e-9 <= self.traffic <= 1e15:
-            raise InputError(f"--traffic must be from 1e-9 to 1e15 views a second, not {self.traffic}")
 
 
 class Comparison:
@@ -64,32 +39,56 @@ class Comparison:
         arms: Sequence[Distribution],
         algorithms: Sequence[Algorithm],
         settings: Settings,
-        plan: Plan,
+        conditions: Conditions,
         limits: Limits | None = None,
+        *,
+        own_memory: bool = False,
     ) -> None:
+        """With `own_memory`, each algorithm has its default number of slots in place of `settings.memory`."""
         if not arms or not algorithms:
             raise InputError("give at least one arm and one algorithm")
-        if settings.horizon is None:
-            raise InputError("a simulation has to end: give --horizon, such as --horizon 1e6")
-        self._arms, self._plan = arms, plan
+        #: A run's views if it has a duration, or else its pulls.
+        self.length = conditions.views or settings.horizon or 0
+        if not self.length:
+            raise InputError("a simulation has to end: give --horizon, such as --horizon 1e6, or --duration")
+        self._hidden_horizon = (conditions.hide_horizon and settings.horizon) or math.inf
+        self._arms, self._conditions = arms, conditions
         self._means = np.array([arm.mean for arm in arms])
-        self._marks = _marks(settings.horizon) if plan.curves else []
+        self._marks = _marks(self.length) if conditions.curves else []
         self._limits = limits or Limits()
         #: Each algorithm's class, with the settings that it runs under.
-        self.entries = _entries(algorithms, replace(settings, arm_count=len(arms)))
+        self.entries = [
+            (policy, self._told(policy, given, own_memory))
+            for policy, given in _entries(algorithms, replace(settings, arm_count=len(arms)))
+        ]
         self.warnings = [warning for entry in self.entries for warning in self._check(*entry)]
-        self.run_count = len(self.entries) * plan.runs
+        self.warnings += self._check_site(settings)
+        self.run_count = len(self.entries) * conditions.runs
 
     def run(self, after_each_run: Callable[[], object] = lambda: None) -> list[Result]:
         outcomes = []
-        with spread(self._one_run, self.run_count, self._plan.jobs) as finished:
+        with spread(self._one_run, self.run_count, self._conditions.jobs) as finished:
             for outcome in finished:
                 outcomes.append(outcome)
                 after_each_run()
         return [
-            summarise(settings, len(self._arms), self._marks, outcomes[place :: len(self.entries)])
+            summarise(
+                settings, len(self._arms), self.length, self._marks, outcomes[place :: len(self.entries)]
+            )
             for place, (_, settings) in enumerate(self.entries)
         ]
+
+    def _told(self, policy: type[Policy], settings: Settings, own_memory: bool) -> Settings:
+        """One that plans for a horizon is told the most pulls that it could have."""
+        horizon, hidden = settings.horizon, self._conditions.hide_horizon
+        if policy.needs_horizon and hidden:
+            raise InputError(f"{settings.algorithm} plans for a fixed number of pulls: drop --hide-horizon")
+        if policy.needs_horizon:
+            horizon = horizon or self.length
+        elif hidden or issubclass(policy, TrafficPolicy):
+            horizon = None
+        memory = default_memory(settings.algorithm) if own_memory else settings.memory
+        return replace(settings, horizon=horizon, memory=len(self._arms) if policy.holds_all else memory)
 
     def _check(self, policy: type[Policy], settings: Settings) -> list[str]:
         if inspect.isabstract(policy):
@@ -101,29 +100,54 @@ class Comparison:
     def _limits_of(self, policy: type[Policy]) -> Limits:
         return replace(self._limits, max_memory=len(self._arms)) if policy.holds_all else self._limits
 
-    def _one_run(self, index: int) -> tuple[Run, Timing | None]:
+    def _check_site(self, settings: Settings) -> list[str]:
+        peak = self._conditions.site().level.peak
+        if peak > 1 and Payouts(self._arms, settings.reward_range[0]).highest_chance() * peak > 1:
+            return [
+                f"at its peak of {peak:g} the level would have some arms pay more often than always, so they "
+                "look alike then: use arms that seldom pay, such as --instance clicks:200"
+            ]
+        return []
+
+    def _one_run(self, index: int) -> Outcome:
         # Algorithms take turns, so that a progress bar moves evenly and a faulty policy shows at once.
         run, place = divmod(index, len(self.entries))
-        policy, settings = self.entries[place]
-        for_order, for_rewards, for_policy = np.random.SeedSequence(settings.seed, spawn_key=(run,)).spawn(3)
-        order = self._arm_order(np.random.default_rng(for_order))
-        arms, rng = [self._arms[arm] for arm in order.tolist()], np.random.default_rng(for_rewards)
-        settings = replace(settings, seed=int(for_policy.generate_state(1, np.uint64)[0]))
-        driver = ScoringDriver(
-            Engine(settings, self._limits_of(policy), policy),
-            self._means[order],
-            lambda arm, count: arms[arm].total(rng, count),
-            self._marks,
-        )
-        if self._plan.traffic is None:
+        (policy, settings), conditions = self.entries[place], self._conditions
+        seeds = np.random.SeedSequence(settings.seed, spawn_key=(run,)).spawn(4)
+        for_order, rng, _, for_level = map(np.random.default_rng, seeds)
+        order = self._arm_order(for_order)
+        arms = [self._arms[arm] for arm in order.tolist()]
+        settings = replace(settings, seed=int(seeds[2].generate_state(1, np.uint64)[0]))
+        engine = Engine(settings, self._limits_of(policy), policy)
+        if conditions.traffic is None and not issubclass(policy, TrafficPolicy):
+            driver = ScoringDriver(
+                engine, self._means[order], lambda arm, count: arms[arm].total(rng, count), self._marks
+            )
+            driver.horizon = self._hidden_horizon
             return driver.run(), None
-        timing = run_timed(driver, self._plan.traffic, self._plan.delay)
+        site = conditions.site(for_level.uniform(0, 2 * math.pi))
+        return self._on_site(engine, site, Payouts(arms, settings.reward_range[0]), rng)
+
+    def _on_site(self, engine: Engine, site: Site, payouts: Payouts, rng: np.random.Generator) -> Outcome:
+        if issubclass(engine.policy_class, TrafficPolicy):
+            splitting = SplitDriver(engine, Visitors(site, payouts, rng), self._marks)
+            splitting.run_until(self._conditions.duration or self.length / site.rate)
+            scored = copy.deepcopy(splitting.curve)
+            if not self._conditions.duration:  # as with orders, the run lasts until those views have settled
+                splitting.run_until(splitting.now + site.delay)
+            timing, splitting.curve = splitting.timing(), scored
+            return splitting.result(), timing if self._conditions.traffic else None
+        driver = GatewayDriver(engine, site, payouts, rng, self._marks)
+        driver.horizon = self._hidden_horizon
+        timing = driver.run_timed()
+        if self._conditions.duration:  # all then have the same views, which makes this the fair score
+            driver.curve = timing.lost
         return driver.result(), timing
 
     def _arm_order(self, rng: np.random.Generator) -> Indices:
-        if self._plan.order == "random":
+        if self._conditions.order == "random":
             return rng.permutation(len(self._arms))
-        if self._plan.order == "ascending":
+        if self._conditions.order == "ascending":
             return np.argsort(self._means, kind="stable")
         return np.arange(len(self._arms))
 
@@ -135,16 +159,17 @@ def _entries(algorithms: Sequence[Algorithm], settings: Settings) -> list[tuple[
     entries = []
     for name, policy in named:
         changes = {field: getattr(Settings, field) for field in read_by_some - _options_read(name, policy)}
-        if policy.holds_all:
-            changes["memory"] = settings.arm_count
         entries.append((policy, replace(settings, algorithm=name, **changes)))
     return entries
 
 
 def _options_read(name: str, policy: type[Policy]) -> set[str]:
     """Of those that only some algorithms read. A user's own policy may read any."""
-    special = getattr(policy, "uses", () if name in ALGORITHMS else SPECIAL_OPTIONS)
-    return {*special, "half_life"} if policy.fades else {*special}
+    uses = getattr(policy, "uses", () if name in ALGORITHMS else SPECIAL_OPTIONS)
+    special = SPECIAL_OPTIONS.keys() & uses
+    if issubclass(policy, TrafficPolicy):
+        return {*special, "half_life", "half_life_seconds"} if policy.fades else {*special}
+    return {*special, *ORDER_OPTIONS, "half_life"} if policy.fades else {*special, *ORDER_OPTIONS}
 
 
 def _named(algorithm: Algorithm) -> tuple[str, type[Policy]]:

@@ -19,7 +19,7 @@ _BLOCK = 1024
 
 
 @dataclass(frozen=True)
-class Run:
+class RunScore:
     regret: float
     champion: int  # its place in the stream, or -1 if the policy ended with no arm
     simple_regret: float
@@ -27,6 +27,27 @@ class Run:
     rounds: int
     peak_arms_held: int
     curve: Floats  # the regret at each mark
+
+
+class RegretCurve:
+    """A running regret, with its values at the ascending `marks`, which count pulls."""
+
+    def __init__(self, marks: Sequence[int] = ()) -> None:
+        self.pulls = self.regret = 0.0
+        self._marks = [math.inf, *reversed(marks)]
+        self._values: list[float] = []
+
+    def add(self, pulls: float, regret: float) -> None:
+        """The regret rises evenly across these pulls, since a round's arms are served interleaved."""
+        self.pulls += pulls
+        self.regret += regret
+        while pulls and (past := self.pulls - self._marks[-1]) >= 0:
+            self._values.append(self.regret - regret * past / pulls)
+            self._marks.pop()
+
+    def values(self) -> Floats:
+        """Marks that were not reached, as when a run stops early, get the last value."""
+        return np.array(self._values + [self.regret] * (len(self._marks) - 1))
 
 
 class Driver:
@@ -38,13 +59,19 @@ class Driver:
     def __init__(self, engine: Engine, arms: int, reward: Reward) -> None:
         self.engine, self.view = engine, engine.view
         self.pass_starts: list[int] = []
-        self._arms, self._reward = arms, reward
+        #: The pulls after which to stop, for an engine that was told no horizon.
+        self.horizon = math.inf
+        self._records, self._reward = arms, reward
+
+    @property
+    def finished(self) -> bool:
+        return self.view.finished or self.view.pulls >= self.horizon
 
     def play(self) -> None:
         """Settle each round at once, up to the horizon."""
         self.settle(list(self.view.open_orders))
         self.engine.take_progress()
-        while not self.view.finished:
+        while not self.finished:
             self.settle(self.next_round())
 
     def next_round(self) -> list[OpenOrder]:
@@ -53,17 +80,28 @@ class Driver:
         while (need := engine.advance()) is not None:
             if need is Need.RECORDS:
                 block = self.view.wanted.offset // _BLOCK
-                engine.read(_records(block), (block + 1) * _BLOCK)
+                engine.read(self._block(block * _BLOCK, (block + 1) * _BLOCK), (block + 1) * _BLOCK)
             elif need is Need.NEW_PASS:
-                engine.begin_pass({0: (0, self._arms)})
+                engine.begin_pass({0: (0, self._records)})
                 self.pass_starts.append(self.view.pulls)
             else:
                 engine.sweep()
         return engine.take_progress().orders
 
-    def settle(self, orders: Sequence[OpenOrder]) -> None:
-        for order in orders:
-            self.engine.settle(order, order.count, self._reward(order.stamp.offset, order.count))
+    def _block(self, start: int, end: int) -> Sequence[ArmRecord]:
+        return _numbered(start, end)
+
+    def settle(self, orders: Sequence[OpenOrder]) -> Sequence[int]:
+        """Returns the pulls made of each order: all, but for a round that would pass a hidden horizon."""
+        counts = [order.count for order in orders]
+        if self.horizon < math.inf and (asked := sum(counts)) > (left := int(self.horizon) - self.view.pulls):
+            reached = [0]
+            for count in counts:
+                reached.append(reached[-1] + count)
+            counts = np.diff([pulls * left // asked for pulls in reached]).tolist()
+        for order, count in zip(orders, counts, strict=True):
+            self.engine.settle(order, count, self._reward(order.stamp.offset, count))
+        return counts
 
 
 class ScoringDriver(Driver):
@@ -73,42 +111,39 @@ class ScoringDriver(Driver):
         self, engine: Engine, means: Sequence[float] | Floats, reward: Reward, marks: Sequence[int] = ()
     ) -> None:
         super().__init__(engine, len(means), reward)
-        self.regret = 0.0
-        self._gaps: list[float] = (np.max(means) - np.asarray(means, float)).tolist()
-        self._marks = [math.inf, *reversed(marks)]
-        self._curve: list[float] = []
+        self.curve = RegretCurve(marks)
+        best = np.min(means) if engine.settings.minimize else np.max(means)
+        self.gaps: list[float] = np.abs(best - np.asarray(means, float)).tolist()
 
-    def run(self) -> Run:
+    def run(self) -> RunScore:
         self.play()
         return self.result()
 
-    def settle(self, orders: Sequence[OpenOrder]) -> None:
-        super().settle(orders)
-        pulls, regret = 0, 0.0
-        for order in orders:
-            pulls += order.count
-            regret += self._gaps[order.stamp.offset] * order.count
-        self.regret += regret
-        # A round's orders are served interleaved, so regret rises evenly across it.
-        while pulls and (past := self.view.pulls - self._marks[-1]) >= 0:
-            self._curve.append(self.regret - regret * past / pulls)
-            self._marks.pop()
+    def settle(self, orders: Sequence[OpenOrder]) -> Sequence[int]:
+        counts = super().settle(orders)
+        regret = 0.0
+        for order, count in zip(orders, counts, strict=True):
+            regret += self.gaps[order.stamp.offset] * count
+        self.curve.add(sum(counts), regret)
+        return counts
 
-    def result(self) -> Run:
-        champion = next((int(leader.arm) for leader in self.view.leaders(1)), -1)
-        return Run(
-            regret=self.regret,
+    def champion(self) -> int:
+        return next((int(leader.arm) for leader in self.view.leaders(1)), -1)
+
+    def result(self) -> RunScore:
+        champion = self.champion()
+        return RunScore(
+            regret=self.curve.regret,
             champion=champion,
-            simple_regret=self._gaps[champion] if champion >= 0 else max(self._gaps),
+            simple_regret=self.gaps[champion] if champion >= 0 else max(self.gaps),
             pass_starts=self.pass_starts,
             rounds=self.view.rounds,
             peak_arms_held=self.view.peak_arms_held,
-            curve=np.array(self._curve),
+            curve=self.curve.values(),
         )
 
 
 @functools.lru_cache(maxsize=32)
-def _records(block: int) -> list[ArmRecord]:
+def _numbered(start: int, end: int) -> list[ArmRecord]:
     """An arm's id is its place, so all runs share these. The engine stops at the pass's end by itself."""
-    places = range(block * _BLOCK, (block + 1) * _BLOCK)
-    return [ArmRecord(str(place), b"{}", Stamp(0, place)) for place in places]
+    return [ArmRecord(str(place), b"{}", Stamp(0, place)) for place in range(start, end)]

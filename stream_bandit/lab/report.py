@@ -44,6 +44,18 @@ def timing_table(results: Sequence[Result]) -> str:
     return _aligned([["algorithm", "time", "traffic used", "time per pass"], *rows], text_columns={0, 3})
 
 
+def loss_table(results: Sequence[Result]) -> str:
+    rows = [
+        [
+            result.algorithm,
+            amount(result.lost_mean or 0),
+            "-" if result.lost_stderr is None else amount(result.lost_stderr),
+        ]
+        for result in results
+    ]
+    return _aligned([["algorithm", "lost over every view", "± s.e."], *rows], text_columns={0})
+
+
 def write_curves(results: Sequence[Result], file: TextIO) -> None:
     """An algorithm's name is the only text. It is a Python name, so no spreadsheet takes it for a formula."""
     writer = csv.writer(file, lineterminator="\n")

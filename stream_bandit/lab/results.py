@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from stream_bandit.lab.driver import Run
+from stream_bandit.lab.driver import RunScore
 from stream_bandit.lab.timing import Timing
 from stream_bandit.policies.base import Floats
 from stream_bandit.policies.settings import Settings
@@ -17,7 +17,9 @@ FIELDS = (
     *("algorithm", "memory", "arms", "horizon", "runs", "regret_mean", "regret_median", "regret_stderr"),
     *("simple_regret_mean", "passes_max", "rounds_mean", "peak_arms_held", "best_arm_rate"),
 )
-TIMING_FIELDS = ("simulated_seconds", "learning_share", "pass_seconds")
+TIMING_FIELDS = ("simulated_seconds", "learning_share", "pass_seconds", "lost_mean", "lost_stderr")
+
+Outcome = tuple[RunScore, Timing | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,19 +54,23 @@ class Result:
     simulated_seconds: float | None = None
     learning_share: float | None = None
     pass_seconds: tuple[float, ...] | None = None
+    #: With `traffic`: the reward lost over every view, each at its level, and that mean's standard error.
+    lost_mean: float | None = None
+    lost_stderr: float | None = None
 
 
 def summarise(
-    settings: Settings, arms: int, marks: Sequence[int], outcomes: Sequence[tuple[Run, Timing | None]]
+    settings: Settings, arms: int, horizon: int, marks: Sequence[int], outcomes: Sequence[Outcome]
 ) -> Result:
     runs = [run for run, _ in outcomes]
     timings = [timing for _, timing in outcomes if timing]
     regrets = [run.regret for run in runs]
+    losses = [timing.lost.regret for timing in timings]
     return Result(
         algorithm=settings.algorithm,
         memory=settings.memory,
         arms=arms,
-        horizon=settings.horizon or 0,
+        horizon=horizon,
         runs=len(runs),
         regret_mean=_mean(regrets),
         regret_median=float(np.median(regrets)),
@@ -81,6 +87,8 @@ def summarise(
         simulated_seconds=_mean([timing.seconds for timing in timings]) if timings else None,
         learning_share=_mean([timing.learning_share for timing in timings]) if timings else None,
         pass_seconds=tuple(map(_mean, _by_pass([t.pass_seconds for t in timings]))) if timings else None,
+        lost_mean=_mean(losses) if timings else None,
+        lost_stderr=_standard_error(losses),
     )
 
 

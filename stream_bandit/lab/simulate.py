@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from datetime import timedelta
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +11,8 @@ from numpy.typing import ArrayLike
 from stream_bandit.catalogue.instances import instance_means
 from stream_bandit.catalogue.rewards import Distribution, describe_mean, distribution
 from stream_bandit.errors import InputError
-from stream_bandit.lab.comparison import Algorithm, ArmOrder, Comparison, Plan
+from stream_bandit.lab.comparison import Algorithm, Comparison
+from stream_bandit.lab.conditions import ArmOrder, Conditions
 from stream_bandit.lab.results import Result
 from stream_bandit.policies.settings import Settings
 
@@ -19,11 +21,11 @@ def simulate(
     arms: str | ArrayLike,
     algorithms: Algorithm | Sequence[Algorithm] = Settings.algorithm,
     *,
-    horizon: int,
-    memory: int = Settings.memory,
-    runs: int = Plan.runs,
+    horizon: int | None = None,
+    memory: int | None = None,
+    runs: int = Conditions.runs,
     seed: int = Settings.seed,
-    order: ArmOrder = Plan.order,
+    order: ArmOrder = Conditions.order,
     batch_growth: float = Settings.batch_growth,
     min_order: int = Settings.min_order,
     max_order: int = Settings.max_order,
@@ -31,10 +33,17 @@ def simulate(
     gap: float | None = None,
     sigma: float | None = None,
     passes: int = Settings.passes,
-    half_life: int | None = None,
+    half_life: int | timedelta | None = None,
     reward_range: tuple[float, float] = Settings.reward_range,
+    minimize: bool = False,
+    stop_at: float | None = None,
+    within: float = Settings.within,
     traffic: float | None = None,
-    delay: float = Plan.delay,
+    delay: float = Conditions.delay,
+    duration: float | None = None,
+    swing: float = Conditions.swing,
+    fade: float | None = None,
+    hide_horizon: bool = False,
     curves: bool = False,
     jobs: int | None = None,
 ) -> list[Result]:
@@ -42,13 +51,14 @@ def simulate(
 
     `arms` is an instance such as "linear:30", or the arms' true means. An arm pays either end of
     `reward_range`, or with `sigma` is Gaussian. An algorithm is a name, "module:Class" or a `Policy`
-    subclass. The other arguments are the options of `stream-bandit simulate`, with `delay` in seconds.
+    subclass. The other arguments are the options of `stream-bandit simulate`, with `delay`,
+    `duration` and `fade` in seconds. `half_life` is in pulls, or for "split" may be a `timedelta`.
     The result depends on `seed`, and not on `jobs`, the number of processes (default: one a core).
     Raises `InputError`, before any pull, for a setting that cannot work.
     """
     settings = Settings(
-        memory=_whole(memory),
-        horizon=_whole(horizon),
+        memory=Settings.memory if memory is None else _whole(memory),
+        horizon=None if horizon is None else _whole(horizon),
         batch_growth=batch_growth,
         min_order=_whole(min_order),
         max_order=_whole(max_order),
@@ -56,22 +66,32 @@ def simulate(
         gap=gap,
         sigma=sigma,
         passes=_whole(passes),
-        half_life=half_life and _whole(half_life),
+        half_life=None if isinstance(half_life, timedelta) else half_life and _whole(half_life),
+        half_life_seconds=half_life.total_seconds() if isinstance(half_life, timedelta) else None,
         reward_range=reward_range,
         seed=_whole(seed),
+        minimize=minimize,
+        stop_at=stop_at,
+        within=within,
     )
-    plan = Plan(
+    conditions = Conditions(
         runs=_whole(runs),
         order=order,
         traffic=traffic,
         delay=delay,
+        duration=duration,
+        swing=swing,
+        fade=fade,
+        hide_horizon=hide_horizon,
         curves=curves,
         jobs=jobs and _whole(jobs),
     )
     if isinstance(algorithms, str):
         algorithms = split_names(algorithms)
     listed = algorithms if isinstance(algorithms, Sequence) else [algorithms]
-    comparison = Comparison(_distributions(arms, settings), listed, settings, plan)
+    comparison = Comparison(
+        _distributions(arms, settings), listed, settings, conditions, own_memory=memory is None
+    )
     for warning in comparison.warnings:
         warnings.warn(warning, stacklevel=2)
     return comparison.run()

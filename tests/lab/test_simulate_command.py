@@ -43,7 +43,14 @@ def test_json_has_exactly_the_documented_fields_and_the_figures_of_the_python_in
 
 def test_traffic_adds_the_timing_fields(command):
     record = json.loads(command(f"{SMALL} --traffic 10 --delay 1m --json").stdout)
-    assert list(record) == [*FIELDS, "simulated_seconds", "learning_share", "pass_seconds"]
+    assert list(record) == [
+        *FIELDS,
+        "simulated_seconds",
+        "learning_share",
+        "pass_seconds",
+        "lost_mean",
+        "lost_stderr",
+    ]
 
 
 def test_the_table_of_every_algorithm_fits_80_columns_and_marks_those_that_hold_all(command):

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from stream_bandit import simulate
 from stream_bandit.engine.progress import OpenOrder
+from stream_bandit.lab.site import Site
 from stream_bandit.lab.timing import Traffic
 from tests.lab.test_driver import Sweep
 
@@ -18,7 +19,7 @@ def settle_times(traffic, count):
 
 
 def test_open_orders_share_the_views_and_settle_a_delay_after_their_last_pull():
-    traffic = Traffic(rate=10, delay=100)
+    traffic = Traffic(Site(rate=10, delay=100))
     traffic.add(OpenOrder(0, None, 50, None))
     traffic.add(OpenOrder(1, None, 150, None))
     # Both get 5 views a second for 10 seconds. The larger then gets all 10 for its other 100.
@@ -26,7 +27,7 @@ def test_open_orders_share_the_views_and_settle_a_delay_after_their_last_pull():
 
 
 def test_a_new_order_slows_those_that_are_being_served():
-    traffic = Traffic(rate=1, delay=10)
+    traffic = Traffic(Site(rate=1, delay=10))
     traffic.add(OpenOrder(0, None, 5, None))
     traffic.add(OpenOrder(1, None, 100, None))
     assert settle_times(traffic, 1) == {0: 20}  # the other has had 15 views by now
@@ -43,7 +44,7 @@ def test_times_agree_with_serving_one_view_at_a_time(counts, delay):
             if not left[number]:
                 del left[number]
                 expected[number] = views + delay
-    traffic = Traffic(rate=1, delay=delay)
+    traffic = Traffic(Site(rate=1, delay=delay))
     for number, count in enumerate(counts):
         traffic.add(OpenOrder(number, None, count, None))
     assert settle_times(traffic, len(counts)) == pytest.approx(expected, abs=len(counts) + delay / 100)
