@@ -1,0 +1,1 @@
+"""The site suite: `split` against what hosted services run. See docs/measurements/sites.md."""

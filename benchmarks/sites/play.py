@@ -1,0 +1,23 @@
+"""One case through the real engine."""
+
+import numpy as np
+
+from stream_bandit.engine.engine import Engine
+from stream_bandit.lab.splits import SplitDriver
+from stream_bandit.policies.settings import Settings
+
+
+def play_split(case, rng, memory=1000, stretch=0.0):
+    """With no `stretch`, periods are as long as a consumer's."""
+    settings = Settings(algorithm="split", memory=memory, reward_range=(0.0, case.most_reward))
+    driver = SplitDriver(Engine(settings), case.visitors(rng), arms=0 if case.changes else None)
+    driver.stretch = stretch
+    live = np.zeros(len(case.payouts.rates), bool)
+    for time, arm, arrives in case.changes:
+        if time < case.site.duration:
+            driver.run_until(time)
+            driver.publish(arm, b"{}" if arrives else None)
+            live[arm] = arrives
+            driver.visitors.best = case.payouts.rates[live].max()
+    driver.run_until(case.site.duration)
+    return driver

@@ -1,0 +1,76 @@
+"""Visitors that the lab lacks: those who buy, and those who see a slate."""
+
+import math
+
+import numpy as np
+
+from stream_bandit.catalogue.rewards import Bernoulli
+from stream_bandit.lab.site import Payouts
+from stream_bandit.lab.splits import Shown, Visitors
+
+
+def clicks(rates):
+    return Payouts([Bernoulli(rate) for rate in rates.tolist()], 0.0)
+
+
+class Sales:
+    """Payouts where a share of the views buy, for a lognormal sum that is cut off at `most`."""
+
+    low = 0.0
+
+    def __init__(self, chances, median, sigma, most):
+        self._chances, self._sum = chances, (math.log(median), sigma)
+        self._most = most
+        edge = math.log(most / median) / sigma
+        below = median * math.exp(sigma**2 / 2) * math.erfc((sigma - edge) / 2**0.5) / 2
+        self.rates = chances * (below + most * math.erfc(edge / 2**0.5) / 2)
+
+    def draw(self, rng, arms, views, levels):
+        buyers = np.repeat(np.arange(len(arms)), rng.binomial(views, self._chances[arms] * levels))
+        sums = np.minimum(rng.lognormal(*self._sum, len(buyers)), self._most)
+        return (np.bincount(buyers, values, len(arms)).astype(float) for values in (sums, sums**2))
+
+
+class SlateVisitors(Visitors):
+    """Each is shown a slate, and looks at each position with its chance in `seen`."""
+
+    def __init__(self, site, payouts, rng, seen):
+        super().__init__(site, payouts, rng)
+        self.seen = np.array(seen)
+        self._ideal = np.sort(payouts.rates)[::-1][: len(seen)] @ self.seen
+
+    def show(self, arms, shares, views, level):
+        return self.show_at(arms, self.rng.multinomial(views, race(shares, len(self.seen))), level)
+
+    def show_at(self, arms, counts, level):
+        """`counts` has the views by position and arm."""
+        positions, places = np.nonzero(counts)
+        views, levels = counts[positions, places], level * self.seen[positions]
+        paid = self.payouts.draw(self.rng, arms[places], views, levels)
+        lost = level * self._ideal * counts[0].sum() - (views * levels) @ self.payouts.rates[arms[places]]
+        return Shown(places, positions, views, *paid), float(lost)
+
+
+def race(shares, count):
+    """Each arm's chance of each position, when exponential draws over the shares are ranked, smallest first.
+
+    An arm that finishes at time t has position p if exactly p others finished before t.
+    """
+    count = min(count, len(shares))
+    times = np.exp(np.arange(-12, 3.5 - np.log(np.sort(shares)[-count]), 0.5))
+    spent = np.minimum(shares[:, None] * times, 40)
+    odds = np.expm1(spent)
+    before, after = _products(odds, count), [sums[::-1] for sums in _products(odds[::-1], count)]
+    density = spent * np.exp(-spent.sum(axis=0))
+    chances = np.array(
+        [(density * sum(before[k] * after[p - k] for k in range(p + 1))).sum(axis=1) for p in range(count)]
+    )
+    return chances / chances.sum(axis=1, keepdims=True)
+
+
+def _products(odds, count):
+    """For k below `count` and each arm: the summed products of k odds of the arms before it."""
+    sums = [np.ones_like(odds)]
+    for _ in range(count - 1):
+        sums.append(np.vstack([np.zeros_like(odds[:1]), (odds * sums[-1]).cumsum(axis=0)[:-1]]))
+    return sums
