@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 from stream_bandit import simulate
 from stream_bandit.cli.main import main
-from stream_bandit.policies.registry import ALGORITHMS
+from tests.policies.ordering import ORDERING
 from tests.support import wait_until
 
 SMALL = "--instance linear:8 --memory 3 --horizon 2000 --runs 2 --seed 1"
@@ -54,7 +54,7 @@ def test_traffic_adds_the_timing_fields(command):
 
 
 def test_the_table_of_every_algorithm_fits_80_columns_and_marks_those_that_hold_all(command):
-    done = command(f"{SMALL} --gap 0.3 --algorithm {','.join(ALGORITHMS)} --traffic 5 --delay 1h")
+    done = command(f"{SMALL} --gap 0.3 --algorithm {','.join(ORDERING)} --traffic 5 --delay 1h")
     assert max(map(len, done.stdout.splitlines())) <= 80
     marked = {line.split()[0] for line in done.stdout.splitlines() if " all 8 " in line}
     assert marked == {"ucb1", "thompson", "kl-ucb", "moss", "successive-elimination"}
