@@ -1,15 +1,20 @@
 """`stream-bandit gateway`."""
 
+import re
 from contextlib import closing
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from stream_bandit.cli import values
 from stream_bandit.cli.options import (
     ARM_LIMITS,
+    Command,
+    bundle,
+    control_option,
     kafka_options,
-    limit_options,
+    limit_option,
     log_options,
     option,
     topic_options,
@@ -20,6 +25,7 @@ from stream_bandit.transport.base import Connection
 
 if TYPE_CHECKING:
     from stream_bandit.transport.topics import Topics
+    from stream_bandit_producers.gateway.options import GatewayOptions
 
 
 def _secret(text: str) -> str:
@@ -29,47 +35,93 @@ def _secret(text: str) -> str:
     return text.strip()
 
 
+def _origin(text: str) -> str:
+    """As a browser writes it: in lower case, with no path, and no port that the scheme implies."""
+    origin = text.strip().lower().removesuffix("/")
+    if not re.fullmatch(r"\*|[a-z][a-z0-9+.-]*://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d+)?", origin):
+        raise click.BadParameter("give a scheme and a host, such as https://www.example.com, or * for any")
+    return origin.removesuffix(":443" if origin.startswith("https:") else ":80")
+
+
+def _options(**given: Any) -> "GatewayOptions":
+    from stream_bandit_producers.gateway.options import GatewayOptions
+
+    limits = Limits(**{name: given.pop(name) for name in _LIMITS})
+    return GatewayOptions(limits=limits, **given)
+
+
+def replica_options(command: Command) -> Command:
+    """Gives `host`, `port`, `allow_anonymous` and `options`."""
+    for add in reversed(_REPLICA_OPTIONS):
+        command = add(command)
+    return command
+
+
+_LIMITS = ("max_body_bytes", *ARM_LIMITS, "max_memory", "max_payload_bytes", "max_retirements")
+_REPLICA_OPTIONS = (
+    option("--port", type=click.IntRange(0, 65535), default=8080, help="0 picks a free port."),
+    option("--host", default="127.0.0.1", help="Address to listen on, for /metrics too."),
+    option("--allow-anonymous", is_flag=True, help="Listen beyond loopback without --api-key."),
+    bundle(
+        "options",
+        _options,
+        option(
+            "--api-key",
+            type=_secret,
+            metavar="KEY",
+            help="The Bearer token that decisions and rewards then need.",
+        ),
+        option(
+            "--token-secret",
+            type=_secret,
+            metavar="SECRET",
+            help="Signs tokens. Replicas and restarts need the same one.  [default: random]",
+        ),
+        option(
+            "--allow-origin",
+            type=_origin,
+            multiple=True,
+            metavar="URL",
+            help="Let pages of this origin decide and reward, the latter without the key. May be repeated.",
+        ),
+        option(
+            "--explore-share",
+            type=values.share,
+            default=1.0,
+            help="Most of the traffic that may go to exploring, from 0 to 1. The rest sees the champion.",
+        ),
+        option(
+            "--cache-dir",
+            type=click.Path(file_okay=False, path_type=Path),
+            help="Keep the best arms here, to serve them after a start while Kafka is down.",
+        ),
+        control_option,
+        *map(limit_option, _LIMITS),
+    ),
+)
+
+
 @click.command()
-@option("--port", type=click.IntRange(0, 65535), default=8080, help="0 picks a free port.")
-@option("--host", default="127.0.0.1", help="Address to listen on, for /metrics too.")
-@option("--api-key", type=_secret, metavar="KEY", help="The Bearer token that every /v1 route then needs.")
-@option("--allow-anonymous", is_flag=True, help="Listen beyond loopback without --api-key.")
-@option(
-    "--token-secret",
-    type=_secret,
-    metavar="SECRET",
-    help="Signs tokens. Replicas and restarts need the same one.  [default: random]",
-)
-@option(
-    "--explore-share",
-    type=values.share,
-    default=1.0,
-    help="Most of the traffic that may go to open orders, from 0 to 1. The rest sees the champion.",
-)
+@replica_options
 @topic_options
 @kafka_options
-@limit_options("max_body_bytes", *ARM_LIMITS, "max_memory", "max_payload_bytes", "max_retirements")
 @log_options
 def gateway(
     topics: "Topics",
     connection: Connection,
-    limits: Limits,
     host: str,
     port: int,
-    api_key: str | None,
     allow_anonymous: bool,
-    token_secret: str | None,
-    explore_share: float,
+    options: "GatewayOptions",
 ) -> None:
     """Serve real traffic over HTTP: decisions out, rewards in."""
     from stream_bandit.transport.connect import connect
     from stream_bandit_producers.gateway.listener import listen
-    from stream_bandit_producers.gateway.server import Gateway, GatewayOptions
+    from stream_bandit_producers.gateway.server import run_gateway
 
     stop = stop_on_signals()
-    options = GatewayOptions(token_secret, api_key, explore_share, limits)
     with (
-        listen(host, port, may_be_public=allow_anonymous or api_key is not None) as listener,
+        listen(host, port, may_be_public=allow_anonymous or options.api_key is not None) as listener,
         closing(connect(connection)) as transport,
     ):
-        Gateway(transport, topics, options).run(listener, stop)
+        run_gateway(transport, topics, options, listener, stop)

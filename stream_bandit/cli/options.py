@@ -71,13 +71,14 @@ _LIMIT_HELP = {
 ARM_LIMITS = ("max_id_bytes", "max_arm_bytes", "max_nesting")
 
 
+def limit_option(field: str) -> Decorator:
+    meaning = f"Limit on {_LIMIT_HELP[field]}."
+    return option(flag(field), type=values.count, default=getattr(Limits, field), help=meaning)
+
+
 def limit_options(*fields: str) -> Decorator:
     """Gives `limits`."""
-    options = [
-        option(flag(f), type=values.count, default=getattr(Limits, f), help=f"Limit on {_LIMIT_HELP[f]}.")
-        for f in fields
-    ]
-    return bundle("limits", Limits, *options)
+    return bundle("limits", Limits, *map(limit_option, fields))
 
 
 def metrics_options(port: int) -> Decorator:
@@ -106,6 +107,12 @@ creation_options = (
         type=click.IntRange(1, 32767),
         help="Of created topics.  [default: the broker's]",
     ),
+)
+control_option = option(
+    "--control-topic",
+    default="stream-bandit.control",
+    metavar="TOPIC",
+    help="Where experiments are submitted, paused and pinned.",
 )
 arms_topic_option = option(
     "--arms-topic", metavar="TOPIC", help="An existing catalogue, instead of NAME.arms."

@@ -92,9 +92,9 @@ class Subscription:
         self._on_forget = forget
         self._follower, self.topic, self._take, self._first = follower, topic, take, first
         self._positions: dict[int, int] = {}
-        #: The end offsets at the last `refresh`. None while nothing will come until the next.
+        #: The end offsets at the last `refresh`. None if it needs another.
         self.ends: dict[int, int] | None = None
-        #: Whether it has passed offsets that hold no record, as compaction leaves.
+        #: Whether it has passed offsets whose records were compacted or removed.
         self.has_gaps = False
 
     @property
@@ -104,21 +104,28 @@ class Subscription:
     def has_read(self, ends: Mapping[int, int]) -> bool:
         return all(self._positions.get(partition, -1) >= end for partition, end in ends.items())
 
-    def refresh(self) -> dict[int, int]:
+    def refresh(self) -> None:
         """Take fresh end offsets, and begin on added partitions. Raises `Unreachable` and `TopicMissing`."""
         try:
-            spans = self._follower.transport.spans(self.topic)
+            self.resume(self._follower.transport.spans(self.topic))
         except TopicMissing:
-            self._forget()
+            self.resume(None)
             raise
-        if any(spans.get(partition, Span(0, 0)).end < at for partition, at in self._positions.items()):
+
+    def resume(self, spans: Mapping[int, Span] | None) -> None:
+        """As `refresh`, for an owner who asks after many topics at once. None means that it is missing."""
+        if spans is None or any(spans.get(p, Span(0, 0)).end < at for p, at in self._positions.items()):
             self._forget()
-        for partition, span in spans.items():
+        for partition, span in (spans or {}).items():
             at = self._positions[partition] if partition in self._positions else self._first(partition, span)
+            self.has_gaps |= span.start > self._positions.get(partition, 0)
             self._positions[partition] = at = min(max(at, span.start), span.end)
             self._follower.follow(self.topic, partition, at, self)
-        self.ends = {partition: span.end for partition, span in spans.items()}
-        return self.ends
+        self.ends = None if spans is None else {partition: span.end for partition, span in spans.items()}
+
+    def expire(self) -> None:
+        """It is no longer `caught_up` until it has been refreshed. Records keep coming."""
+        self.ends = None
 
     def close(self) -> None:
         self._follower.leave(self)

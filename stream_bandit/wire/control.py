@@ -34,9 +34,11 @@ class Submission(BaseModel, strict=True):
 class Overrides(BaseModel, strict=True, frozen=True):
     """What an operator has laid over the policy's choices. Gateways apply it, and the consumer goes on."""
 
-    paused: bool = Field(False, description="Serve the best arm, and learn nothing new.")
-    pinned: ArmId | None = Field(None, description="Serve this arm, held or not. Null ends that.")
-    disabled: tuple[ArmId, ...] = Field((), max_length=MOST_DISABLED, description="Never serve these arms.")
+    paused: bool = Field(default=False, description="Serve the best arm, and learn nothing new.")
+    pinned: ArmId | None = Field(default=None, description="Serve this arm, held or not. Null ends that.")
+    disabled: tuple[ArmId, ...] = Field(
+        default=(), max_length=MOST_DISABLED, description="Never serve these arms."
+    )
 
 
 class Facts(Overrides, frozen=True):
@@ -47,6 +49,8 @@ class Facts(Overrides, frozen=True):
     id: str = ""
     #: Why a worker cannot run it.
     failure: str | None = None
+    #: The topics that a delete is removing, so that one that was cut short can be finished.
+    deleting: tuple[str, ...] | None = None
 
 
 FACTS = tuple(name for name in Facts.model_fields if name != "v")

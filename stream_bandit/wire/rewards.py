@@ -44,6 +44,8 @@ class Report(TypedDict, total=False):
     views: list[Annotated[tuple[_Count, _Count], Strict(False)]] | None
     replaced: str | None
     renew: str | None
+    #: On a reward: its visitor may have come back with the token, so it is no fault if it is late.
+    returning: bool | None
     problem: str | None
 
 

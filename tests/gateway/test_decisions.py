@@ -2,8 +2,10 @@
 
 import random
 import time
+from collections import Counter
 
 from stream_bandit.transport.base import TopicSpec
+from stream_bandit_producers.gateway import reading
 from tests.support.waiting import wait_until
 
 
@@ -164,3 +166,69 @@ def test_a_deleted_pulls_topic_is_named(stage, serve, caplog):
         stage.transport.delete(stage.topics.pulls)
         wait_until(lambda: "shop.pulls does not exist" in caplog.text)
         assert client.decide()["arm"] == "best"
+
+
+def test_until_something_is_measured_views_beyond_the_orders_are_spread_evenly(stage, serve):
+    for arm in "abcd":
+        stage.arm(arm, {})
+    stage.status("a", ["b"], arms_held=4, pulls=0)
+    with serve() as client:
+        assert Counter(client.decide()["arm"] for _ in range(40)) == dict.fromkeys("abcd", 10)
+        stage.status("b", ["a"], arms_held=4, pulls=80)
+        wait_until(lambda: client.get("/v1/status").json()["pulls"])
+        assert {client.decide()["arm"] for _ in range(10)} == {"b"}
+
+
+def test_an_idle_replica_holds_up_no_order(stage, serve):
+    stage.status("best")
+    with serve(), serve() as busy:
+        for partition, arm in enumerate("abcd"):
+            stage.order({arm: 5}, partition=partition)
+        busy.wait_for_orders(4)
+        assert Counter(busy.decide()["arm"] for _ in range(21)) == dict.fromkeys("abcd", 5) | {"best": 1}
+
+
+def test_a_start_leaves_alone_the_orders_whose_reports_lie_beyond_its_reach(stage, serve, monkeypatch):
+    monkeypatch.setattr(reading, "REWARDS_LOOKBACK", 1)
+    stage.status("best")
+    stage.order({"done": 2, "begun": 2})
+    sent = time.time()
+    wait_until(lambda: time.time() > sent + 0.002, interval=0.001)  # so that the timestamps differ
+    for arm, count in [("done", 2), ("begun", 1)]:
+        stage.send(stage.topics.rewards, {"order": f"for-{arm}", "seq": 0, "count": count, "served": True})
+    with serve() as client:
+        assert [client.decide()["arm"] for _ in range(2)] == ["begun", "best"]
+
+
+def test_orders_that_arrive_expired_are_a_clock_problem_and_old_ones_are_not(stage, serve, caplog):
+    stage.order({"old": 5}, lasts_s=-3600)
+    with serve():
+        assert "clock" not in caplog.text
+        for _ in range(3):
+            stage.order({"a": 5}, lasts_s=-3600)
+        wait_until(lambda: stage.reports("problem"))
+    assert stage.reports("problem") == [{"problem": "clock"}]
+    assert "3,600s after they expired" in caplog.text
+
+
+def test_it_says_once_that_split_suits_live_traffic(stage, serve, caplog):
+    caplog.set_level("INFO")
+    stage.order({"a": 1})
+    stage.order({"b": 1})
+    with serve() as client:
+        client.wait_for_orders(2)
+    assert caplog.text.count("--algorithm split") == 1
+
+
+def test_orders_honour_filters_slates_and_tokens_and_say_that_they_ignore_a_unit(stage, serve):
+    for arm in "abc":
+        stage.arm(arm, {})
+    stage.status("c", ["b"])
+    stage.order({"a": 100, "b": 100})
+    with serve() as client:
+        slate = client.decide(count=5, exclude=["a"], unit="ann")
+        assert [(each["arm"], each["learning"]) for each in slate["choices"]] == [("b", True), ("c", False)]
+        assert (slate["ignored"], slate["propensity"]) == (["unit"], None)
+        again = client.decide(token=slate["token"])
+        assert (again["arm"], again["token"], again["learning"]) == ("b", slate["token"], False)
+        assert client.decide()["arm"] == "a"

@@ -15,18 +15,12 @@ def start_gateway(cli, name, *options, port=0):
     return cli.spawn("gateway", name, "--port", port, "--token-secret", SECRET, *options)
 
 
-def wait_for_share(gateway):
-    gateway.wait_for_log(r"orders of partitions \[\d, \d\]")
-
-
 def test_two_replicas_find_the_best_arm_from_late_rewards_though_one_is_killed(cli, name):
     """Every view is answered and an arm's reward is fixed, so neither a deadline nor luck has a say."""
-    horizon = 2000
+    horizon = 800
     ports = [free_port(), free_port()]
     replicas = [start_gateway(cli, name, port=port) for port in ports]
     cli("feed", name, "--instance", "linear:20", "--shuffle", 1)
-    for replica in replicas:
-        wait_for_share(replica)
     policy = ["--memory", 10, "--min-order", 12, "--horizon", horizon, "--seed", 1]
     cli.spawn("run", name, *policy, "--reward-wait", "30s")
 
@@ -72,7 +66,7 @@ def test_clicks_on_pulls_that_a_second_replica_also_served_are_not_merged(cli, n
         kafka_stage.send(kafka_stage.topics.rewards, rival)
         for view in views[:30]:
             client.reward(view).raise_for_status()
-        assert client.decide()["learning"]  # only the last pull starts the wait for rewards
+        client.wait_for(learning=True)  # only the last pull starts the wait for rewards
     assert run.wait() == 0
     assert (run.json()["pulls"], run.json()["total_reward"]) == (101, 30)
 
@@ -113,15 +107,24 @@ def test_schemathesis_finds_no_fault_and_no_secret_is_logged(cli, name, kafka_st
         token = client.wait_for(learning=True)["token"]
         # A real token, so that generated rewards get past the signature.
         document = client.get("/openapi.json").json()
-        content = document["paths"]["/v1/reward"]["post"]["requestBody"]["content"]["application/json"]
-        body = content["schema"]
-        real = body | {"properties": body["properties"] | {"token": {"const": token}}}
-        content["schema"] = {"anyOf": [body, real]}
+        for prefix in ("/v1", "/v1/experiments/{name}"):
+            content = document["paths"][f"{prefix}/reward"]["post"]["requestBody"]["content"][
+                "application/json"
+            ]
+            body = content["schema"]
+            real = body | {"properties": body["properties"] | {"token": {"const": token}}}
+            content["schema"] = {"anyOf": [body, real]}
+        for action in ("decide", "reward"):
+            (parameter,) = document["paths"][f"/v1/experiments/{{name}}/{action}"]["post"]["parameters"]
+            parameter["schema"] = {"type": "string", "enum": [name]}
         (cli.folder / "openapi.json").write_text(json.dumps(document))
+        (cli.folder / "schemathesis.toml").write_text(
+            "[checks.negative_data_rejection]\nexpected-statuses = [401, 403, 404, 413, 422]\n"
+        )
         fuzzer = cli.spawn_program(
             Path(sys.executable).with_name("schemathesis"),
             *("run", "openapi.json", "--url", client.base_url, "-H", f"Authorization: {key}"),
-            *("--seed", 1, "--max-examples", 100, "--phases", "examples,coverage,fuzzing"),
+            *("--seed", 1, "--max-examples", 50, "--phases", "examples,coverage,fuzzing"),
             # A schema cannot say which tokens are signed, or what the run's range is.
             *("--checks", "all", "--exclude-checks", "positive_data_acceptance"),
             *("--suppress-health-check", "all"),

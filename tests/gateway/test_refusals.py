@@ -109,6 +109,8 @@ def test_probes_and_the_openapi_page_need_no_key(client, path):
     [
         (["--host", "0.0.0.0"], "--allow-anonymous"),
         (["--api-key", " "], "empty"),
+        (["--allow-origin", "example.com"], "scheme and a host"),
+        (["--allow-origin", "https://example.com/shop"], "scheme and a host"),
         (["--explore-share", "nan"], "finite"),
     ],
 )

@@ -23,7 +23,7 @@ def test_the_tutorial_leads_to_the_headline_that_visitors_like_best(offline_cli)
     }
     ran = run_page(offline_cli, TUTORIAL, replace, env={"no_proxy": "127.0.0.1"}, timeout=280)
 
-    assert json.loads(output_of(ran, "tee decision.json")).keys() == {"arm", "payload", "token", "learning"}
+    assert json.loads(output_of(ran, "tee decision.json")).keys() >= {"arm", "payload", "token", "learning"}
     assert re.search(r"^champion +commute +mean 0\.[5-8]", output_of(ran, "status news"), re.MULTILINE)
     winner = json.loads(re.search(r'^{"arm".*', output_of(ran, "{arm, payload, learning}"), re.MULTILINE)[0])
     assert winner["payload"]["headline"] == "New bridge will halve your commute"

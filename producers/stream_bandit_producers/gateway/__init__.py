@@ -1,5 +1,10 @@
 """The HTTP reward producer: it turns an application's views into pulls, and its clicks into rewards.
 
-`tokens`, `pulls`, `arms` and `decider` decide and do no I/O. `following` and `writers` talk to Kafka.
-`checks` and `app` are the HTTP interface, and `server` starts them all.
+One process, a `replica`, serves any number of experiments with four threads:
+
+- HTTP: `routes` finds the experiment, `checks` and `bodies` refuse bad requests, and `answers` does the rest.
+- `following` reads every topic over one reader, through a `reading` for each experiment and `catalogues`.
+- The two `writers` send views and rewards.
+
+They meet in the table of `experiments`, under its lock. There, `decider` chooses arms, with no I/O.
 """

@@ -1,79 +1,69 @@
-"""What stands before every /v1 route: the API key, the body limit and the stopwatch."""
+"""What stands before a route: the key, the page's origin and the size of the body."""
 
 import asyncio
 import hmac
 import os
-import time
+from collections.abc import Callable, Collection
 
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope
 
-from stream_bandit.limits import Limits
-from stream_bandit_producers.gateway.metrics import GatewayMetrics
+from stream_bandit_producers.gateway.listener import BODY_ARRIVED
+
+Headers = dict[bytes, bytes]
 
 _BODY_TIMEOUT_S = 10
 
 
-class RequestChecks:
-    """Leaves the request's body in `scope["body"]`.
+def check_key(headers: Headers, key: str, what: str) -> None:
+    scheme, _, sent = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() != b"bearer":
+        reason = f"send the {what} in the header `Authorization: Bearer KEY`"
+    elif not hmac.compare_digest(sent.strip(), os.fsencode(key)):
+        reason = f"the {what} is wrong"
+    else:
+        return
+    raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
 
-    Starlette's own body limit would not name the setting, and would let a refused request use up a pull.
-    """
 
-    def __init__(self, app: ASGIApp, api_key: str | None, limits: Limits, metrics: GatewayMetrics) -> None:
-        self._app, self._limits, self._durations = app, limits, metrics.durations
-        self._api_key = None if api_key is None else os.fsencode(api_key)
+def allowed_origin(headers: Headers, allowed: Collection[str]) -> bool:
+    """Whether --allow-origin names the page that sent the request."""
+    origin = headers.get(b"origin")
+    return origin is not None and ("*" in allowed or origin.decode("latin-1").lower() in allowed)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not scope["path"].startswith("/v1"):
-            return await self._app(scope, receive, send)
-        began = time.perf_counter()
-        headers = dict(scope["headers"])
-        try:
-            self._check_key(headers.get(b"authorization", b""))
-            scope["body"] = await self._body(headers, scope, receive)
-        except HTTPException as refusal:
-            answer = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
-            await answer(scope, receive, send)
-        except ClientDisconnect:
-            return None
-        else:
-            await self._app(scope, receive, send)
-        if durations := self._durations.get(scope["path"]):
-            durations.observe(time.perf_counter() - began)
-        return None
 
-    def _check_key(self, authorization: bytes) -> None:
-        if self._api_key is None:
-            return
-        scheme, _, key = authorization.partition(b" ")
-        if scheme.lower() != b"bearer":
-            reason = "send the API key in the header `Authorization: Bearer KEY`"
-        elif not hmac.compare_digest(key.strip(), self._api_key):
-            reason = "the API key is wrong"
-        else:
-            return
-        raise HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
+def check_own_origin(headers: Headers) -> None:
+    """A browser sends a page's POST to any address, and only hides the answer from it."""
+    if b"origin" not in headers or headers.get(b"sec-fetch-site") == b"same-origin":
+        return
+    if headers[b"origin"].lower().partition(b"://")[2] != headers.get(b"host", b"?").lower():
+        raise HTTPException(403, "a page of another origin needs to be named by --allow-origin")
 
-    async def _body(self, headers: dict[bytes, bytes], scope: Scope, receive: Receive) -> bytes:
-        announced = int(headers.get(b"content-length", 0))
-        if not announced and b"transfer-encoding" not in headers:
-            return b""
-        self._check_size(announced)
-        body = bytearray()
-        try:
-            async with asyncio.timeout(_BODY_TIMEOUT_S):
-                async for chunk in Request(scope, receive).stream():
-                    body += chunk
-                    self._check_size(len(body))
-        except TimeoutError:
-            reason = f"the body did not arrive within {_BODY_TIMEOUT_S} seconds"
-            raise HTTPException(408, reason, {"Connection": "close"}) from None
-        return bytes(body)
 
-    def _check_size(self, size: int) -> None:
-        if size > self._limits.max_body_bytes:
-            what = f"the body has at least {size:,} bytes"
-            raise HTTPException(413, self._limits.exceeded("max_body_bytes", what))
+async def read_body(
+    headers: Headers, scope: Scope, receive: Receive, check_size: Callable[[int], None]
+) -> bytes:
+    """Starlette's own limit would not name the setting, and would let a refused request use up a pull."""
+    announced = int(headers.get(b"content-length", 0))
+    if not announced and b"transfer-encoding" not in headers:
+        return b""
+    check_size(announced)
+    if BODY_ARRIVED in scope:  # a timer costs a tenth of a decision
+        return await _read(receive, check_size)
+    try:
+        async with asyncio.timeout(_BODY_TIMEOUT_S):
+            return await _read(receive, check_size)
+    except TimeoutError:
+        reason = f"the body did not arrive within {_BODY_TIMEOUT_S} seconds"
+        raise HTTPException(408, reason, {"Connection": "close"}) from None
+
+
+async def _read(receive: Receive, check_size: Callable[[int], None]) -> bytes:
+    body = bytearray()
+    while (message := await receive())["type"] == "http.request":
+        body += message.get("body", b"")
+        check_size(len(body))
+        if not message.get("more_body"):
+            return bytes(body)
+    raise ClientDisconnect

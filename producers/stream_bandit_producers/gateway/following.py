@@ -1,127 +1,128 @@
-"""What every replica follows in full: the status record, the arms, and all replicas' `served` reports."""
+"""The thread that reads the control topic and every experiment's topics, all over one reader."""
 
 import logging
 import time
-from collections.abc import Mapping
+from collections import deque
 from contextlib import suppress
 
-from stream_bandit.limits import Limits
-from stream_bandit.transport.base import Batch, Span
+from stream_bandit.errors import StreamBanditError
+from stream_bandit.transport.base import TopicMissing, Transport, Unreachable
 from stream_bandit.transport.follow import Follower, Subscription
-from stream_bandit.transport.status import newest_status
-from stream_bandit.transport.topics import Topics
-from stream_bandit.wire.arms import parse_arm
-from stream_bandit.wire.base import Rejected
-from stream_bandit.wire.rewards import parse_reports
-from stream_bandit.wire.stamps import ArmRecord, Stamp
-from stream_bandit.wire.status import Status
-from stream_bandit_producers.gateway.arms import RecentArms
-from stream_bandit_producers.gateway.decider import Decider
+from stream_bandit_producers.gateway.catalogues import CatalogueReaders
+from stream_bandit_producers.gateway.experiments import ExperimentTable, ServedExperiment
+from stream_bandit_producers.gateway.health import BrokerHealth
+from stream_bandit_producers.gateway.intake import RecordIntake
+from stream_bandit_producers.gateway.options import GatewayOptions
+from stream_bandit_producers.gateway.reading import ExperimentReading
+from stream_bandit_producers.skipped import SkippedRecords
 
 log = logging.getLogger(__name__)
 
-# How far back a start reads NAME.rewards. Orders take turns, so each one's latest `served` is recent.
-REWARDS_LOOKBACK = 20_000
-_BEFORE_ALL = Stamp(-1, -1)
+_POLL_S = 0.2
+_REST_S = 0.03  # or every record of a busy experiment would cost a fetch and a look at all the others
+_CHECK_S = 1.0
+# Fetches are silent about added partitions and deleted topics, so each check asks after some experiments.
+EXPERIMENTS_PER_CHECK = 8
+# In one step, so that a start with many experiments still hears of a pause.
+_MOST_REFRESHED = 300
 
 
-class ExperimentReader:
-    """Keeps one experiment's decider up to date. Any number of them share a follower, and so a thread."""
+class TopicFollowing:
+    def __init__(
+        self, transport: Transport, options: GatewayOptions, table: ExperimentTable, health: BrokerHealth
+    ) -> None:
+        self._limits, self._table, self._health = options.limits, table, health
+        self._follower, self._skipped = Follower(transport), SkippedRecords()
+        self._catalogues = CatalogueReaders(self._follower, table.lock)
+        self._control = Subscription(self._follower, options.control_topic, table.take_control)
+        self._control_fault: str | None = None
+        self._readings: dict[ServedExperiment, ExperimentReading] = {}
+        self._turns: deque[ServedExperiment] = deque()
+        self._missing: set[str] = set()
+        self._version, self._check_at = -1, 0.0
 
-    def __init__(self, follower: Follower, topics: Topics, limits: Limits, decider: Decider) -> None:
-        self._follower, self._topics, self._limits, self._decider = follower, topics, limits, decider
-        self._status = Subscription(follower, topics.status, self._take_status, forget=self._forget_status)
-        self._arms = Subscription(follower, topics.arms, self._take_arms, forget=self._forget_arms)
-        self._rewards = Subscription(follower, topics.rewards, self._take_served, _looking_back)
-        self._newest: Status | None = None
-        self._unmet: set[str] = set()  # the leaders at the start that the arms topic has not shown
-        # Orders whose arms seemed retired, and the end offsets of the arms topic as taken after that.
-        self._orphans: tuple[list[str], Mapping[int, int]] | None = None
+    def step(self) -> None:
+        checking = time.monotonic() >= self._check_at
+        if checking or (self._control.ends is None and not self._control_fault):
+            self._check_control()
+        if not self._table.complete and (self._control.caught_up or self._control_fault):
+            self._table.mark_complete()
+        if self._table.complete and self._version != self._table.version:
+            self._adopt()
+        if checking:
+            self._check_experiments()
+            self._check_at = time.monotonic() + _CHECK_S
+        stale = self._advance(retry_missing=checking)
+        self._refresh(stale[:_MOST_REFRESHED])
+        if not stale and self._table.complete:
+            time.sleep(_REST_S)
+        wait_s = 0 if stale else _POLL_S
+        if not self._follower.poll(wait_s):
+            time.sleep(wait_s)
 
-    def check(self) -> None:
-        """Take fresh end offsets, which finds added partitions and deleted topics."""
-        decider = self._decider
-        with decider.lock:
-            orphans = decider.pulls.sweep(time.time() * 1000, decider.arms.retired, decider.void_before)
-        if decider.ready.is_set():
-            self._status.refresh()
-            self._orphans = self._orphans or (orphans, self._arms.refresh())
-            self._rewards.refresh()
-            self._follower.transport.spans(self._topics.pulls)  # a member is silent about a deleted topic
+    def close(self) -> None:
+        self._follower.close()
 
-    def advance(self) -> None:
-        """Do what the records that have come make possible."""
-        if self._status.ends is None:
-            self._status.refresh()
-        if not (self._status.caught_up or self._decider.ready.is_set()):
-            return  # the status names the arms topic
-        self._follow_consumers_arms()
-        for subscription in (self._arms, self._rewards):
-            if subscription.ends is None:
-                subscription.refresh()
-        if not self._decider.ready.is_set() and self._arms.caught_up and self._rewards.caught_up:
-            self._retire_unmet()
-            self._decider.ready.set()
-        # `gone` waits for those offsets, or an arm that was just added again would be evicted.
-        if self._orphans and self._arms.has_read(self._orphans[1]):
-            with self._decider.lock:
-                self._decider.pulls.report_gone(self._orphans[0], self._decider.arms.retired)
-            self._orphans = None
+    def _check_control(self) -> None:
+        """This also shows that the broker is there. One experiment can do without the topic."""
+        try:
+            self._control.refresh()
+            self._control_fault = None
+        except Unreachable:
+            raise
+        except StreamBanditError as error:
+            if str(error) != self._control_fault and (
+                self._table.declared or not isinstance(error, TopicMissing)
+            ):
+                log.warning("%s: no pause, pin or disable reaches this replica", error)
+            self._control_fault = str(error)
+        self._health.heard()
 
-    def _follow_consumers_arms(self) -> None:
-        """Without --arms-topic, follow the catalogue that the consumer names, lest retirements be missed."""
-        named = self._topics.arms_topic or (self._newest.arms_topic if self._newest else None)
-        if named and named != self._arms.topic:
-            log.info("following the arms of %s, as the consumer does", named)
-            self._arms.close()
-            self._arms = Subscription(self._follower, named, self._take_arms, forget=self._forget_arms)
-            self._forget_arms()
-
-    def _retire_unmet(self) -> None:
-        """Compaction removes a retirement in the end, but the last status may name its arm for ever."""
-        with self._decider.lock:
-            for arm in self._unmet if self._arms.has_gaps else ():
-                self._decider.arms.update(ArmRecord(arm, None, _BEFORE_ALL))
-
-    def _forget_status(self) -> None:
-        self._newest = None  # a new topic has new epochs
-
-    def _forget_arms(self) -> None:
-        self._decider.arms, self._orphans = RecentArms(self._limits.max_retirements), None
-
-    def _take_status(self, batch: Batch) -> None:
-        if newest := newest_status(self._newest, batch.records):
-            self._newest = newest
-            self._decider.set_status(newest)
-            if self._arms.ends is None:
-                self._unmet = {arm for arm, _ in self._decider.ranked}
-
-    def _take_arms(self, batch: Batch) -> None:
-        records = []
-        for record in batch.records:
-            with suppress(Rejected):  # the consumer skips it too, and reports it
-                arm, payload = parse_arm(record.key, record.value, self._limits)
-                records.append(
-                    ArmRecord(arm, payload, Stamp(batch.partition, record.offset, record.timestamp))
+    def _adopt(self) -> None:
+        self._version = self._table.version
+        for experiment in [each for each in self._readings if each.removed]:
+            self._readings.pop(experiment).close()
+        for experiment in self._table.all():
+            if experiment not in self._readings:
+                intake = RecordIntake(experiment, self._table, self._health, self._skipped)
+                self._readings[experiment] = ExperimentReading(
+                    experiment, self._table, intake, self._follower, self._catalogues, self._limits
                 )
-                self._unmet.discard(arm)
-        with self._decider.lock:
-            for arm_record in records:
-                self._decider.arms.update(arm_record)
+                self._turns.append(experiment)
+        self._turns = deque(each for each in self._turns if not each.removed)
 
-    def _take_served(self, batch: Batch) -> None:
-        served = [
-            (order, range(seq, seq + (report.get("count") or 1)))
-            for record in batch.records
-            if b'"served"' in (record.value or b"")
-            for report in parse_reports(record.value)
-            if not isinstance(report, Rejected) and report.get("served")
-            if (order := report.get("order")) is not None and (seq := report.get("seq")) is not None
-        ]
-        with self._decider.lock:
-            for order_id, pulls in served:
-                self._decider.pulls.note_reported(order_id, pulls)
+    def _check_experiments(self) -> None:
+        for experiment, reading in self._readings.items():
+            reading.sweep()
+            if not experiment.ready:
+                experiment.lacks_a_topic = any(
+                    each.topic in self._missing for each in reading.subscriptions()
+                )
+        for _ in range(min(len(self._turns), EXPERIMENTS_PER_CHECK)):
+            self._turns.rotate(-1)
+            if self._turns[-1].ready:  # a start would never reach ends that keep moving
+                for subscription in self._readings[self._turns[-1]].subscriptions():
+                    subscription.expire()
 
+    def _advance(self, retry_missing: bool) -> list[Subscription]:
+        """Returns the subscriptions that need fresh offsets."""
+        stale: dict[Subscription, None] = {}
+        for reading in self._readings.values():
+            reading.advance()
+            for subscription in reading.subscriptions():
+                if subscription.ends is None:
+                    stale[subscription] = None
+        self._missing.intersection_update(each.topic for each in stale)
+        found = [each for each in stale if each.topic not in self._missing]
+        return found + [each for each in stale if retry_missing and each.topic in self._missing]
 
-def _looking_back(partition: int, span: Span) -> int:
-    return span.end - REWARDS_LOOKBACK
+    def _refresh(self, stale: list[Subscription]) -> None:
+        spans = {}
+        for topic in {each.topic for each in stale}:
+            with suppress(TopicMissing):
+                spans[topic] = self._follower.transport.spans(topic)
+        for subscription in stale:
+            subscription.resume(spans.get(subscription.topic))
+            if subscription.topic not in spans and subscription.topic not in self._missing:
+                self._missing.add(subscription.topic)
+                self._skipped.warn(f"{TopicMissing(subscription.topic)}: waiting for it")

@@ -5,23 +5,23 @@ import time
 
 # The client takes 10 seconds to admit an outage. A request cannot wait that long, so silence is the sign.
 SILENCE_S = 3.0
+_CATCHING_UP_S = 30.0
 
 
 class BrokerHealth:
     def __init__(self) -> None:
-        self._heard_at = time.monotonic()
-        self._writing_since = math.inf
+        self._heard_at = self._back_at = -math.inf
 
     def heard(self) -> None:
-        self._heard_at = time.monotonic()
+        now = time.monotonic()
+        if self._heard_at > -math.inf and not self.reachable():
+            self._back_at = now
+        self._heard_at = now
 
-    def writing(self) -> None:
-        """A write began, or is being tried again."""
-        self._writing_since = min(self._writing_since, time.monotonic())
+    def reachable(self, writing_since: float = math.inf) -> bool:
+        """`writing_since` is when a write began that has not been acknowledged."""
+        return time.monotonic() - min(self._heard_at, writing_since) < SILENCE_S
 
-    def written(self) -> None:
-        self._writing_since = math.inf
-        self.heard()
-
-    def reachable(self) -> bool:
-        return time.monotonic() - min(self._heard_at, self._writing_since) < SILENCE_S
+    def steady(self) -> bool:
+        """Whether the records that come now were also written just now, and not during an outage."""
+        return self.reachable() and time.monotonic() - self._back_at > _CATCHING_UP_S

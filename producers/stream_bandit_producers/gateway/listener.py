@@ -10,6 +10,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from stream_bandit.errors import InputError, StreamBanditError
 
 MAX_HEADER_BYTES = 64 * 1024
+#: A key of the request's scope, once reading its body cannot block.
+BODY_ARRIVED = "stream_bandit.body_arrived"
 
 
 def listen(host: str, port: int, may_be_public: bool) -> socket.socket:
@@ -50,6 +52,7 @@ class _BoundedHeaders(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._buffered = 0
+        self.scope[BODY_ARRIVED] = True  # type: ignore[literal-required]
         super().on_message_complete()
 
 
