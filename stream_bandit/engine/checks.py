@@ -4,7 +4,7 @@ from dataclasses import fields
 
 from stream_bandit.errors import InputError, start_over
 from stream_bandit.limits import Limits
-from stream_bandit.policies.base import Policy
+from stream_bandit.policies.base import Policy, Resizable
 from stream_bandit.policies.settings import Settings, flag
 from stream_bandit.policies.traffic import TrafficPolicy
 
@@ -42,7 +42,8 @@ def check_restart(policy: type[Policy], saved: Settings, given: Settings, name: 
     grown = saved.horizon and given.horizon and given.horizon > saved.horizon and not policy.needs_horizon
     for setting in (field.name for field in fields(Settings) if field.name not in _ADJUSTABLE):
         was, now = getattr(saved, setting), getattr(given, setting)
-        if was != now and not (setting == "horizon" and grown):
+        resized = setting == "memory" and issubclass(policy, Resizable)
+        if was != now and not (resized or (setting == "horizon" and grown)):
             raise InputError(
                 f"{name} was started with {_written(setting, was)} and cannot go on with "
                 f"{_written(setting, now)}. Give the same setting, or {start_over(name)}."

@@ -31,7 +31,7 @@ from stream_bandit.engine.stream import ArmStream, Cursor
 from stream_bandit.engine.view import EngineView
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
-from stream_bandit.policies.base import NewPass, Policy, Pull, Read, Stop
+from stream_bandit.policies.base import NewPass, Policy, Pull, Read, Resizable, Stop
 from stream_bandit.policies.registry import load_policy
 from stream_bandit.policies.searching import Ranking, Sample, SearchPolicy
 from stream_bandit.policies.settings import Settings
@@ -208,6 +208,18 @@ class Engine:
         if prior := parse_prior(arm.payload):
             total = min(max((prior.reward - self._low * prior.views) / self._width, 0), prior.views)
             self._policy.warm_start(self.slots, arm.slot, prior.views, total)
+
+    def keep_best(self, count: int) -> None:
+        """Evict all but the best `count` arms, and give up a read that wanted more."""
+        assert isinstance(self._policy, Resizable)
+        kept = {self.slots.by_id[leader.arm].slot for leader in self.view.leaders(count)}
+        held = self.slots.held
+        leaving = held[~np.isin(held, list(kept))] if kept else held[count:]
+        if len(leaving):
+            self._policy.dismiss(self.slots, leaving)
+        if self._need is Need.RECORDS:
+            self._need = None
+        self._changed = True
 
     def gone(self, order: OpenOrder) -> None:
         """The order's arm is gone, unless it was published since. The order must still be settled."""

@@ -45,23 +45,29 @@ class Ledger:
             try:
                 if isinstance(report, Rejected):
                     raise report
-                if (split := report.get("split")) is not None and not self.splits.is_of_this_run(split):
+                split = None if "order" in report else report.get("split")
+                if split is not None and not self.splits.is_of_this_run(split):
                     continue
                 if report.get("reward") is None and report.get("total") is None:
-                    self._notice(report, timestamp)
+                    self._take_other(report, timestamp)
                 else:
                     rewards += 1
                     (self.orders if split is None else self.splits).reward(report, timestamp)
                     self.last_reward_at = self.last_progress_at = timestamp
             except Rejected as rejected:
+                if rejected.reason == "late" and not isinstance(report, Rejected) and report.get("returning"):
+                    rejected.reason = "late_return"
                 self._reject(rejected)
         if rewards and self._fresh:
             self.counts["rewards"] += rewards
 
-    def _notice(self, report: Report, timestamp: int) -> None:
+    def _take_other(self, report: Report, timestamp: int) -> None:
         if report.get("tick"):
             self.orders.tick(timestamp)
             self.splits.tick(timestamp)
+        elif "order" in report:
+            self.orders.served(report, timestamp)
+            self.last_progress_at = timestamp
         elif (replaced := report.get("replaced")) is not None:
             self.splits.replace(replaced, timestamp)
         elif (renewed := report.get("renew")) is not None:
@@ -71,9 +77,11 @@ class Ledger:
             self.last_progress_at = timestamp
         elif (problem := report.get("problem")) is not None:
             self._note_trouble(problem)
-        else:
-            (self.orders if report.get("split") is None else self.splits).served(report, timestamp)
+        elif report.get("split") is not None:
+            self.splits.served(report, timestamp)
             self.last_progress_at = timestamp
+        else:
+            raise Rejected("malformed", "it names no `order` and no `split`, and is no `tick`")
 
     def _reject(self, rejected: Rejected) -> None:
         if self._fresh:
@@ -110,4 +118,5 @@ class Ledger:
         self.splits.ranges_per_view = saved.get("ranges_per_view", self.splits.ranges_per_view)
         self.position, self._counted_to = saved["replay_from"], saved["counted_to"]
         self.counts.update(saved["counts"])
-        self.last_reward_at, self.troubles = saved["last_reward_at"], saved.get("troubles", {})
+        self.read_at = self.last_reward_at = saved["last_reward_at"]
+        self.troubles = saved.get("troubles", {})

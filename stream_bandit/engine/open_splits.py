@@ -84,7 +84,11 @@ class OpenSplits:
 
     def add(self, number: int, split: Split) -> OpenSplit:
         shares = np.asarray(split.shares, float)
-        if not (len(shares) == len(set(split.slots)) and shares.min() >= 0 and 0 < shares.sum() < math.inf):
+        if not (
+            len(shares) == len(set(split.slots))
+            and shares.min(initial=0) >= 0
+            and 0 < shares.sum() < math.inf
+        ):
             raise PolicyError("a split needs a share for each of its slots, none negative and not all 0")
         arms = [self._slots.arm(slot) for slot in split.slots.tolist()]
         self.outdated = self.informed = False
@@ -110,7 +114,7 @@ class OpenSplits:
                 slots, positions, groups, split.shares[places], views, sums, squares / width**2, start, end
             ),
             [
-                SettledPulls(arm.id, int(n), total)
+                SettledPulls(arm.id, int(n), total, (round(1000 * start), round(1000 * end)))
                 for arm, n, total in zip(split.arms, *by_place, strict=True)
                 if n
             ],

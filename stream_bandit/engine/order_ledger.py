@@ -141,7 +141,7 @@ class OrderLedger:
     def _settle(self, sent: SentOrder) -> None:
         if sent.pulls is not None:
             self._resolve(sent.pulls)
-            self._rules.budget.left += sent.pulls.ranges
+            self._rules.budget.used -= sent.pulls.ranges
             sent.pulls = None
         del self.sent[sent.id]
         if not self._terms.counts_unrewarded:

@@ -59,6 +59,8 @@ class SettledPulls(NamedTuple):
     arm: str
     pulls: int
     reward: float
+    #: When a split's views began and ended, in milliseconds.
+    served: tuple[int, int] | None = None
 
 
 class EndedTrial(NamedTuple):

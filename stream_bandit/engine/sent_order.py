@@ -99,4 +99,4 @@ class PullTally:
 
     def _charge(self, ranges: int) -> None:
         self.ranges += ranges
-        self.budget.left -= ranges
+        self.budget.used += ranges

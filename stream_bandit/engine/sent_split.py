@@ -35,15 +35,20 @@ class SentSplit:
     replaced_at: int | None = None
     lanes: dict[Lane, ViewTally] = field(default_factory=dict)
     ranges: int = 0  # charged to the budget
+    #: Once the budget has run out, it takes no more views, so that none is counted without its reward.
+    full: bool = False
 
     def count_views(self, lane: Lane, views: int) -> bool:
         """Take a running count, and say whether it is news."""
         tally = self.lanes.get(lane) or self._add(lane)
         if views <= tally.views:
             return False
+        self._require_room()
+        span = range(tally.views, views)
+        proven = [seq for seq in min(span, tally.early, key=len) if seq in span and seq in tally.early]
         self.split.views[lane[0]] += views - tally.views
         tally.views = views
-        for seq in [seq for seq in tally.early if seq < views]:
+        for seq in proven:
             self._charge(-HEAVY)
             self._count(tally, seq, tally.early.pop(seq))
         return True
@@ -53,15 +58,21 @@ class SentSplit:
         tally = self.lanes.get(lane) or self._add(lane)
         if seq in tally.early or (seq < tally.views and seq in tally.rewarded):
             raise Rejected("duplicate", "its view already has a reward")
-        self.budget.require()
         if seq < tally.views:
+            self.budget.require(times=2)  # the reserve is for the rewards of views that were counted
             self._count(tally, seq, reward)
         else:
+            self._require_room()
             tally.early[seq] = reward
             self._charge(HEAVY)
 
+    def _require_room(self) -> None:
+        self.full |= self.budget.used >= self.budget.size
+        if self.full:
+            raise Rejected("too_many_ranges", self.budget.refusal)
+
     def _add(self, lane: Lane) -> ViewTally:
-        self.budget.require()
+        self._require_room()
         self._charge(HEAVY)
         tally = self.lanes[lane] = ViewTally()
         return tally
@@ -73,4 +84,4 @@ class SentSplit:
 
     def _charge(self, ranges: int) -> None:
         self.ranges += ranges
-        self.budget.left -= ranges
+        self.budget.used += ranges

@@ -8,7 +8,7 @@ from stream_bandit.engine.engine import Engine
 from stream_bandit.engine.open_splits import SplitCounts
 from stream_bandit.engine.progress import OpenSplit
 from stream_bandit.engine.sent_split import Lane, SentSplit
-from stream_bandit.engine.terms import HEAVY, RewardRules
+from stream_bandit.engine.terms import RewardRules
 from stream_bandit.policies.traffic import Pacing
 from stream_bandit.wire.base import Rejected
 from stream_bandit.wire.rewards import Report
@@ -17,14 +17,15 @@ from stream_bandit.wire.rewards import Report
 _FIRST_RANGES_PER_VIEW = 0.1
 # A settled split of this many views has half the say in that figure.
 _TELLING_VIEWS = 10_000
-# Of --max-ranges. The rest is for a rise in traffic or clicks, and for the replicas' tags.
+# Of --max-ranges. The rest is for a rise in traffic or clicks.
 _PLANNED_SHARE = 0.5
+# Some views are always counted, or nothing would show that the traffic has fallen.
+_LEAST_FRACTION = 1e-4
 
 
 class SplitLedger:
     def __init__(self, engine: Engine, rules: RewardRules) -> None:
         self._engine, self._rules = engine, rules
-        self._most_ranges = rules.budget.left
         self.pacing = Pacing(rules.terms.reward_wait_ms / 1000)
         self.sent: dict[str, SentSplit] = {}
         #: The run's random id, with which the id of each of its splits begins.
@@ -44,12 +45,12 @@ class SplitLedger:
     def affordable_fraction(self) -> float:
         """Of the views that now come, so that the rewards which await settling stay within their limit."""
         timed = [each for each in self.sent.values() if each.last_view_at > each.first_view_at][-2:]
-        if not timed:
-            return next((each.split.fraction for each in reversed(self.sent.values())), 1.0) or 1.0
+        if not timed:  # too few views to time
+            return min(1.0, 4 * next((each.split.fraction for each in reversed(self.sent.values())), 1) or 1)
         views = sum(each.split.views.sum() / (each.split.fraction or 1) for each in timed)
         seconds = max(sum(each.last_view_at - each.first_view_at for each in timed) / 1000, 1)
         ranges = views / seconds * (self.pacing.reward_wait + self.pacing.longest) * self.ranges_per_view
-        return float(min(1.0, _PLANNED_SHARE * self._most_ranges / max(ranges, 1)))
+        return float(np.clip(_PLANNED_SHARE * self._rules.budget.size / max(ranges, 1), _LEAST_FRACTION, 1))
 
     def is_of_this_run(self, split_id: str) -> bool:
         """Tokens from before a reset are neither learned from nor late."""
@@ -115,10 +116,9 @@ class SplitLedger:
                 row[2] += tally.squares + silent * (default - rules.low) ** 2
         for _ in range(unseen):
             rules.reject(Rejected("unreported_view", "a reward's view was never reported, so neither counts"))
-        ranges = sent.ranges - HEAVY * (len(sent.lanes) + unseen)
         weight = _TELLING_VIEWS + sent.split.views.sum()
-        self.ranges_per_view = float((self.ranges_per_view * _TELLING_VIEWS + ranges) / weight)
-        rules.budget.left += sent.ranges
+        self.ranges_per_view = float((self.ranges_per_view * _TELLING_VIEWS + sent.ranges) / weight)
+        rules.budget.used -= sent.ranges
         del self.sent[sent.id]
         places, positions, groups = np.array(list(rows), np.intp).reshape(-1, 3).T
         views, totals, squares = np.array(list(rows.values())).reshape(-1, 3).T

@@ -101,6 +101,16 @@ class LedgerState(Versioned):
     troubles: NotRequired[dict[str, int]]
 
 
+class HistoryState(Versioned):
+    #: Of the next page, with the run's totals before it.
+    serial: int
+    views: int
+    reward: float
+    draft: list[tuple[int, int, str | None, int, float]]
+    ended: list[tuple[str, float, float, str]]
+    pages: list[dict[str, Any]]
+
+
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 

@@ -26,11 +26,12 @@ class SettlingTerms:
 class RangeBudget:
     """The ranges that all that is open may still track."""
 
-    left: int
+    size: int
     refusal: str
+    used: int = 0
 
-    def require(self) -> None:
-        if self.left <= 0:
+    def require(self, times: int = 1) -> None:
+        if self.used >= times * self.size:
             raise Rejected("too_many_ranges", self.refusal)
 
 

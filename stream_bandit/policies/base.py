@@ -151,3 +151,11 @@ class Policy(ABC):
 
     def finish(self, slots: Slots) -> None:  # noqa: B027
         """The horizon's last pull has settled: a last chance to crown."""
+
+
+class Resizable(ABC):
+    """A built-in policy whose `--memory` may change on a restart."""
+
+    @abstractmethod
+    def dismiss(self, slots: Slots, leaving: Indices) -> None:
+        """Evict these arms, of which none is the champion, since there will be fewer slots."""

@@ -25,6 +25,14 @@ def notices(config: RunConfig, run: RunState, late_share: float, now_ms: int) ->
             f"only {100 * split.fraction:.2g}% of views are learned from, since more rewards would wait than "
             "fit: shorten --reward-wait, or raise --max-ranges",
         )
+    if 0 <= run.rewards_kept_ms < (needed := 4 * config.terms.reward_wait_ms):
+        yield Notice(
+            "retention",
+            f"{config.topics.rewards} drops records that a restart would need under this --reward-wait: "
+            f"raise its retention.ms to {needed}",
+        )
+    if run.history_fault:
+        yield Notice("history", f"learning goes on, but no history is kept for reports: {run.history_fault}")
     yield from _troubles(config, run)
     yield from _refused_arms(config, run, now_ms)
     yield from _repeated_arms(config, run)

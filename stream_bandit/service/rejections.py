@@ -11,12 +11,21 @@ log = logging.getLogger(__name__)
 REASONS = {
     "arms": ("malformed", "too_large", "removed"),
     "rewards": (
-        *("malformed", "version", "not_finite", "out_of_range", "bad_seq", "late", "late_notice"),
+        *(
+            "malformed",
+            "version",
+            "not_finite",
+            "out_of_range",
+            "bad_seq",
+            "late",
+            "late_return",
+            "late_notice",
+        ),
         *("duplicate", "overlap", "not_owner", "too_many_ranges", "unreported_view", "removed"),
     ),
 }
 # At-least-once delivery makes these in a healthy run.
-_ROUTINE = ("late", "late_notice", "duplicate", "not_owner")
+_ROUTINE = ("late", "late_return", "late_notice", "duplicate", "not_owner")
 _LOGGED_IN_FULL = 100
 _RECENT_REWARDS = 2000
 _FEWEST_REWARDS = 20

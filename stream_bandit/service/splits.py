@@ -7,6 +7,7 @@ from pydantic_core import to_json
 
 from stream_bandit.engine.progress import OpenSplit
 from stream_bandit.errors import StreamBanditError
+from stream_bandit.policies.traffic import TrafficPolicy
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.state import RunState
@@ -15,6 +16,7 @@ from stream_bandit.wire.splits import SPLIT_PARTITION, encode_split
 # Ticks are held after a start or an outage, for views and rewards that were being retried.
 _HOLD_MS = (10_000, 120_000)
 _RESEND_MS = 2000
+_CHECKED_WAIT_S = 600  # no cluster keeps records so briefly that a shorter wait would matter
 TRIM_SPLITS = 64
 
 
@@ -25,14 +27,19 @@ class SplitPublisher:
         self._splits.missed = True  # the last consumer may have stopped before it sent the newest
         self._resend_at = self._quiet_until = self._read_at = 0
         self._last_mark = -1
+        # A repeat must be cut into the same parts, since a replica may join parts of both.
+        self._records: list[bytes] = []
         self._untrimmed: list[int] = []  # where the last splits begin
         self._log_ahead_ms: int | None = None  # of our clock: unknown until one of our ticks has shown it
+        if issubclass(state.engine.policy_class, TrafficPolicy) and config.reward_wait_s > _CHECKED_WAIT_S:
+            topic = io.transport.describe(config.topics.rewards)
+            state.rewards_kept_ms = int(topic.config.get("retention.ms", -1)) if topic else -1
 
     def open(self, split: OpenSplit) -> None:
         if split.fraction:
             split.fraction = self._splits.affordable_fraction()
         self._splits.open(f"{self._state.id}.{self._prefix}-{split.number}", split, self._ledger.position)
-        self._splits.missed, self._resend_at = True, 0
+        self._splits.missed, self._resend_at, self._records = True, 0, []
 
     def send(self) -> None:
         """Whatever is owed: the newest split first, since the others count as replaced from then on."""
@@ -57,8 +64,8 @@ class SplitPublisher:
             "learn": split.fraction,
         }
         arms = zip(split.arms, split.shares.tolist(), strict=True)
-        values = encode_split(head, ((arm.id, share, arm.payload) for arm, share in arms))
-        receipts = [transport.send(topic, value, partition=SPLIT_PARTITION) for value in values]
+        self._records = self._records or encode_split(head, ((a.id, share, a.payload) for a, share in arms))
+        receipts = [transport.send(topic, value, partition=SPLIT_PARTITION) for value in self._records]
         self._state.split_offset = min(receipt.wait() for receipt in receipts)
         self._untrimmed.append(self._state.split_offset)
         if len(self._untrimmed) >= 2 * TRIM_SPLITS:

@@ -8,9 +8,11 @@ from pydantic import ValidationError
 
 from stream_bandit.engine.checks import check_restart
 from stream_bandit.engine.engine import Engine
+from stream_bandit.engine.history import History
 from stream_bandit.engine.ledger import Ledger
+from stream_bandit.engine.resizing import shrunk
 from stream_bandit.engine.slots import PolicyError
-from stream_bandit.engine.stored import EngineState, LedgerState, Versioned, checked
+from stream_bandit.engine.stored import EngineState, HistoryState, LedgerState, Versioned, checked
 from stream_bandit.errors import InputError, StreamBanditError, start_over
 from stream_bandit.policies.settings import FIRST_SETTINGS, Settings, stored_settings
 from stream_bandit.service.config import RunConfig
@@ -38,6 +40,7 @@ class StoredRun(Versioned):
     arm_fields: NotRequired[tuple[str | None, list[str]]]
     arms_out_of_place: NotRequired[bool]
     first_refused_arm: NotRequired[str | None]
+    history: NotRequired[HistoryState]
 
 
 class RunState:
@@ -60,6 +63,9 @@ class RunState:
         self.last_refused_arm: tuple[str, int] | None = None  # the same, and when it was met
         self.pass_began_at = 0
         self.split_offset: int | None = None  # where the newest split begins on NAME.pulls
+        self.rewards_kept_ms = -1  # the retention of NAME.rewards, where it is known and limited
+        self.history = History(0, 0.0)
+        self.history_fault: str | None = None
         self._settings = config.settings
         if saved is not None:
             try:
@@ -98,6 +104,7 @@ class RunState:
             "arm_fields": (self._config.arm_fields.id_field, list(self._config.arm_fields.where)),
             "arms_out_of_place": self.arms_out_of_place,
             "first_refused_arm": self.first_refused_arm,
+            "history": self.history.save(),
         }
 
     def _restore(self, saved: StoredRun) -> None:
@@ -117,6 +124,15 @@ class RunState:
                     f"Give the same setting, or {start_over(topics.name)}."
                 )
         self._settings = replace(self._settings, seed=began.seed)
+        self.history = History(saved["engine"]["slots"]["settled"], saved["engine"]["total_reward"])
+        if "history" in saved:
+            self.history.restore(saved["history"])
+        if began.memory > self._settings.memory:
+            roomy = replace(self._config.limits, max_memory=began.memory)
+            larger = Engine(replace(self._settings, memory=began.memory), roomy)
+            larger.restore(saved["engine"])
+            saved["engine"] = shrunk(larger, self._settings.memory)
+            self.history.take(larger.take_progress(), 0)
         self.engine.restore(saved["engine"])
         self.ledger.restore(saved["ledger"])
         self.rejections.counts["arms"].update(saved["rejected"]["arms"])

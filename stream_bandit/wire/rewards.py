@@ -47,8 +47,11 @@ class Report(TypedDict, total=False):
     #: On a reward: its visitor may have come back with the token, so it is no fault if it is late.
     returning: bool | None
     problem: str | None
+    #: Whether the visitor was given this token again, so that its reward may well be late.
+    returning: bool | None
 
 
+_OF_SPLITS = {"split", "place", "position", "group", "views", "replaced", "renew", "problem", "returning"}
 _one = TypeAdapter(Report).validator
 _many = TypeAdapter(Annotated[list[Report], Field(fail_fast=True)]).validator
 
@@ -72,6 +75,8 @@ def _parse_each(value: bytes) -> Iterator[Report | Rejected]:
         yield Rejected("malformed", f"it is not JSON: {error}")
         return
     for item in parsed if isinstance(parsed, list) else [parsed]:
+        if isinstance(item, dict) and "order" in item:  # its producer may use these names for its own ends
+            item = {key: value for key, value in item.items() if key not in _OF_SPLITS}
         try:
             yield _one.validate_python(item)
         except ValidationError as error:

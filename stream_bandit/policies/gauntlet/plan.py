@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from stream_bandit.policies.base import Floats, Indices, Policy, Slots, Stream
+from stream_bandit.policies.base import Floats, Indices, Policy, Resizable, Slots, Stream
 from stream_bandit.policies.gauntlet import constants as c
 from stream_bandit.policies.gauntlet.trial import Field, Score
 from stream_bandit.policies.settings import Settings
@@ -26,7 +26,7 @@ SEARCH_PAYS = (Phase.SEARCHING, Phase.PAUSED)
 
 
 @stored()
-class PassPlanner(Policy):
+class PassPlanner(Policy, Resizable):
     allowance: float  # of this pass
     credit: float = 0.0  # the allowance under which earlier passes tried every arm
     next_pass_at: float = 0.0  # in settled pulls, like `faded_at`
@@ -123,6 +123,10 @@ class PassPlanner(Policy):
         elif self.settings.half_life:
             return
         self.faded_at = slots.settled
+
+    def dismiss(self, slots: Slots, leaving: Indices) -> None:
+        field = Field(slots)
+        self._evict(slots, field, np.isin(field.slots, leaving).nonzero()[0])
 
     def _evict(self, slots: Slots, field: Field, places: Indices) -> None:
         pulls = field.pulls[places]

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from stream_bandit.policies.base import Indices, NewPass, Read, Slots, Stream
+from stream_bandit.policies.base import Indices, NewPass, Read, Resizable, Slots, Stream
 from stream_bandit.policies.split import constants as c
 from stream_bandit.policies.split.model import RateModel
 from stream_bandit.policies.split.shares import RankedArms
@@ -13,7 +13,7 @@ from stream_bandit.policies.traffic import Period
 
 
 @stored()
-class ArmSearch(RateModel):
+class ArmSearch(RateModel, Resizable):
     """The pass and the arrivals are each read at most once for a split."""
 
     read_pass: bool = False
