@@ -20,6 +20,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 from stream_bandit.policies.registry import load_policy
 from stream_bandit.policies.settings import Settings
+from stream_bandit.policies.traffic import TrafficPolicy
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.host import Host
 from stream_bandit.terminal import printable
@@ -35,6 +36,7 @@ _TOPICS = Topics("demo")
 _MOST_ARMS = 10**6
 _CURVE_POINTS = 2000
 _BEAT_S = 0.02
+_SITE_WAIT_S = 0.05  # simulated clicks come with their views
 
 
 class DemoBroker(NamedTuple):
@@ -77,7 +79,11 @@ class Demo:
         policy = load_policy(settings.algorithm)
         # Algorithms that wait for whole rounds suit a fixed catalogue, so they are given one.
         self._early = len(self.means) if policy.waits else -(-len(self.means) // 2)
-        self.settings = replace(settings, arm_count=self._early)
+        # Traffic has no horizon, so there the demo itself stops once that many views have settled.
+        self._endless = issubclass(policy, TrafficPolicy)
+        self.settings = replace(
+            settings, arm_count=self._early, horizon=None if self._endless else settings.horizon
+        )
         check_settings(policy, self.settings, Limits())
         policy.check(self.settings, self._early)
         self.horizon, self._rate = settings.horizon or 0, rate
@@ -94,6 +100,10 @@ class Demo:
     @property
     def regret(self) -> float:
         return self._simulator.regret
+
+    @property
+    def finished(self) -> bool:
+        return self.status.pulls >= self.horizon
 
     @property
     def published(self) -> int:
@@ -122,7 +132,9 @@ class Demo:
             )
             threads = stack.enter_context(ThreadPoolExecutor(3))
             stack.callback(self._stop.set)
-            self._consumer = threads.submit(self._host.run, RunConfig(_TOPICS, self.settings))
+            config = RunConfig(_TOPICS, self.settings)
+            config = replace(config, reward_wait_s=_SITE_WAIT_S) if self._endless else config
+            self._consumer = threads.submit(self._host.run, config)
             self._parts: list[Future[Any]] = [
                 self._consumer,
                 threads.submit(self._simulator.run, self._stop),
@@ -139,7 +151,7 @@ class Demo:
         if (process := self._broker.process) and not process.running:
             raise BrokerUnavailable("the demo's Kafka has stopped. --broker embedded runs without it.")
         self._note()
-        return not self._consumer.done()
+        return not (self._consumer.done() or (self._endless and self.finished))
 
     def _note(self, *, final: bool = False) -> None:
         pulls = self._simulator.pulls_served

@@ -42,14 +42,14 @@ def watch(run: Demo, broker: str) -> None:
 
 def summary(run: Demo, broker: str) -> str:
     status = run.status
-    ending = "finished" if status.state == "finished" else "stopped early"
+    ending = "finished" if run.finished else "stopped early"
     rows = {
         "pulls": f"{status.pulls:,} in {status.rounds:,} rounds, {ending}",
         "passes": f"{status.passes:,}",
         "arms held": f"at most {status.peak_arms_held:,} of {run.published:,}",
         "champion": _champion(run),
         "regret": f"{amount(run.regret)}; pulling at random costs about "
-        f"{amount(run.blind_regret * status.pulls)}",
+        f"{amount(run.blind_regret * run.curve_pulls[-1])}",
     }
     return "\n".join([f"{run.title}, on {broker}", *(f"  {name:<10} {text}" for name, text in rows.items())])
 

@@ -57,6 +57,12 @@ def test_a_terminal_gets_the_live_view_and_then_the_summary(tmp_path):
     assert "at most 4 of 12" in summary
 
 
+def test_split_is_watched_until_as_many_views_as_the_horizon_have_settled(offline_cli):
+    done = offline_cli("demo", *QUICK, "--algorithm=split", "--broker=embedded", "--rate=1500", "--json")
+    assert done.json()["pulls"] >= 3000
+    assert done.json()["regret"] > 0 and done.json()["peak_arms_held"] == 4
+
+
 @pytest.mark.parametrize(
     ("options", "status", "cause"),
     [(["--broker", "local"], 1, "--broker embedded"), (["--algorithm", "ucb1"], 2, "--memory 200")],
