@@ -47,8 +47,6 @@ class Report(TypedDict, total=False):
     #: On a reward: its visitor may have come back with the token, so it is no fault if it is late.
     returning: bool | None
     problem: str | None
-    #: Whether the visitor was given this token again, so that its reward may well be late.
-    returning: bool | None
 
 
 _OF_SPLITS = {"split", "place", "position", "group", "views", "replaced", "renew", "problem", "returning"}
