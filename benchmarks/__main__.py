@@ -9,7 +9,6 @@ import tempfile
 import time
 from contextlib import ExitStack
 from importlib import import_module
-from importlib.util import find_spec
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
@@ -31,10 +30,8 @@ UNTIMED = ("memory", "steady")  # load does not move these, so they share the la
 @click.option("--quick", is_flag=True, help="A tenth of each size, once: it checks the benchmarks only.")
 @click.option("--bootstrap-servers", help="A broker to use, instead of starting one. Topics are left on it.")
 def main(names, data, plot, quick, bootstrap_servers):
-    cores, checksums = os.cpu_count(), "crc32c" if find_spec("crc32c") else "no crc32c"
-    click.echo(
-        f"Python {platform.python_version()}, {checksums}, {cores} cores, load {os.getloadavg()[0]:.2f}"
-    )
+    cores = os.cpu_count()
+    click.echo(f"Python {platform.python_version()}, {cores} cores, load {os.getloadavg()[0]:.2f}")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         try:

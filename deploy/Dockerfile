@@ -2,7 +2,7 @@
 FROM python:3.11-slim AS build
 COPY . /source
 RUN python -m venv /opt/stream-bandit \
-    && /opt/stream-bandit/bin/pip install --no-cache-dir --constraint /source/deploy/constraints.txt "/source[fast]"
+    && /opt/stream-bandit/bin/pip install --no-cache-dir --constraint /source/deploy/constraints.txt /source
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home stream-bandit

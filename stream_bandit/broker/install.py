@@ -48,9 +48,9 @@ class BrokerUnavailable(StreamBanditError):
     """This machine cannot run a broker: Java or Maven is missing, or the download failed."""
 
 
-def java_command() -> list[str]:
+def java_command(*plugins: Path) -> list[str]:
     """The start of a command that runs one of Kafka's classes."""
-    return [find_java(), *_JVM_FLAGS, "-cp", str(find_jars() / "*")]
+    return [find_java(), *_JVM_FLAGS, "-cp", os.pathsep.join(map(str, [find_jars() / "*", *plugins]))]
 
 
 def find_java() -> str:

@@ -69,6 +69,10 @@ class LocalBroker:
         self.data_dir = Path(data_dir)
         self.port = port
         self.log_file = self.data_dir / "broker.log"
+        #: Set before `start` to load Java classes of your own, or to join several brokers in one cluster.
+        self.plugins: list[Path] = []
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        self.controller_port = 0
         self._properties = dict(properties or {})
         self._process: subprocess.Popen[bytes] | None = None
         self._held = ExitStack()
@@ -86,7 +90,7 @@ class LocalBroker:
         if self.running:
             return self
         self.kill()
-        java = java_command()
+        java = java_command(*self.plugins)
         try:
             self._claim_data_dir()
             self.port = free_port(self.port)
@@ -152,7 +156,7 @@ class LocalBroker:
 
     def _write_properties(self) -> None:
         # A static quorum is not recorded with the data, so each start may take any free controller port.
-        controller = f"{_HOST}:{free_port()}"
+        controller = f"{_HOST}:{self.controller_port or free_port()}"
         lists = {
             "listeners": f"PLAINTEXT://{self.bootstrap},CONTROLLER://{controller}",
             "advertised.listeners": f"PLAINTEXT://{self.bootstrap}",
@@ -166,8 +170,12 @@ class LocalBroker:
         (self.data_dir / "server.properties").write_text(text)
 
     def _format(self, java: list[str]) -> None:
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster}", "--config=server.properties"]
+        tool = [
+            "kafka.tools.StorageTool",
+            "format",
+            f"--cluster-id={self.cluster_id}",
+            "--config=server.properties",
+        ]
         if self._launch([*java, *tool]).wait() != 0:
             raise self.failure("could not prepare its data folder")
 

@@ -4,7 +4,7 @@ A call that needs the broker raises `Unreachable` within `Connection.timeout_s`,
 A `Transport` may be shared by threads; a `Reader` or `Member` belongs to one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -14,6 +14,16 @@ from stream_bandit.errors import StreamBanditError
 
 class Unreachable(StreamBanditError):
     """The broker did not answer in time. The message names its address. A send may still land."""
+
+
+class TopicUnavailable(Unreachable):
+    """The cluster answers, but none of its running brokers serves this topic."""
+
+    def __init__(self, topic: str, servers: str) -> None:
+        super().__init__(
+            f"Kafka answers at {servers}, but no broker that holds the topic {topic} is serving it"
+        )
+        self.topic = topic
 
 
 class TopicMissing(StreamBanditError):
@@ -38,11 +48,16 @@ class Connection:
     timeout_s: float = 10.0
 
 
+#: These only hasten the removal of old records, so a topic is created without them if the broker objects.
+OPTIONAL_SETTINGS = frozenset({"segment.bytes", "segment.ms", "max.compaction.lag.ms"})
+
+
 @dataclass(frozen=True)
 class TopicSpec:
     name: str
     partitions: int
     config: Mapping[str, str] = field(default_factory=dict)
+    replicas: int = 1  # as found by `describe`; `create` is told separately
 
 
 class Span(NamedTuple):
@@ -83,7 +98,10 @@ class Receipt(Protocol):
 
 
 class Reader(Protocol):
-    """Reads committed records from explicit positions, with buffers capped in bytes."""
+    """Reads committed records from explicit positions, with buffers capped in bytes.
+
+    Thousands of idle partitions cost it next to nothing.
+    """
 
     def seek(self, topic: str, partition: int, offset: int) -> None:
         """Read this partition from `offset`, besides the others. Nothing fetched earlier is reused."""
@@ -122,11 +140,20 @@ class Transport(Protocol):
     def describe(self, topic: str) -> TopicSpec | None:
         """The topic with its effective settings (none, if the ACLs hide them), or None if it is missing."""
 
+    def describe_all(self, topics: Iterable[str]) -> dict[str, TopicSpec]:
+        """As `describe`, in a few requests however many there are. Missing topics are left out."""
+
     def create(self, specs: Sequence[TopicSpec], replication_factor: int | None = None) -> None:
-        """Create those that are missing, and return once they are usable."""
+        """Create those that are missing, in batches, and return once they are usable."""
+
+    def delete(self, *topics: str) -> None:
+        """Delete those that exist, in batches, and return once they are gone."""
 
     def spans(self, topic: str) -> dict[int, Span]:
         """Fresh offsets of every partition, added ones included. Raises `TopicMissing`."""
+
+    def spans_of(self, topics: Iterable[str]) -> dict[str, dict[int, Span]]:
+        """As `spans`, in a few requests however many there are. Missing topics are left out."""
 
     def send(
         self, topic: str, value: bytes | None, key: bytes | None = None, partition: int | None = None

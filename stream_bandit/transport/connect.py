@@ -16,8 +16,10 @@ def connect(connection: Connection) -> Transport:
 def _clients(name: str) -> Clients:
     if name == "kafka-python":
         from stream_bandit.transport.kafka.reader import PythonReader
+        from stream_bandit.transport.kafka.workarounds import use_fast_checksums
         from stream_bandit.transport.kafka.writer import PythonWriter
 
+        use_fast_checksums()
         return Clients(PythonWriter, PythonReader)
     if name != "confluent":
         raise InputError(f"--kafka-client is kafka-python or confluent, not {name!r}")

@@ -8,7 +8,7 @@ import threading
 import time
 import zlib
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import NamedTuple
@@ -69,6 +69,16 @@ class _Group:
     commits: dict[int, int] = field(default_factory=dict)
 
 
+class _Changes(threading.Condition):
+    """Counts what it announces, so that a reader can see at a glance that nothing has happened."""
+
+    count = 0
+
+    def notify_all(self) -> None:
+        self.count += 1
+        super().notify_all()
+
+
 class _Topic:
     def __init__(self, spec: TopicSpec) -> None:
         self.config = {**_KAFKA_DEFAULTS, **spec.config}
@@ -95,7 +105,7 @@ class EmbeddedTransport:
 
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         self._clock = clock
-        self._changed = threading.Condition()
+        self._changed = _Changes()
         self._topics: dict[str, _Topic] = {}
         self._groups: dict[tuple[str, str], _Group] = {}
 
@@ -107,11 +117,25 @@ class EmbeddedTransport:
         found = self._topics.get(topic)
         return TopicSpec(topic, len(found.partitions), dict(found.config)) if found else None
 
+    def describe_all(self, topics: Iterable[str]) -> dict[str, TopicSpec]:
+        return {topic: found for topic in topics if (found := self.describe(topic))}
+
     def create(self, specs: Sequence[TopicSpec], replication_factor: int | None = None) -> None:
         with self._changed:
             for spec in specs:
                 self._topics.setdefault(spec.name, _Topic(spec))
             self._changed.notify_all()
+
+    def delete(self, *topics: str) -> None:
+        with self._changed:
+            gone = {topic for topic in topics if self._topics.pop(topic, None)}
+            for (_, name), group in self._groups.items():
+                if name in gone:
+                    group.commits.clear()
+
+    def spans_of(self, topics: Iterable[str]) -> dict[str, dict[int, Span]]:
+        with self._changed:
+            return {topic: self.spans(topic) for topic in topics if topic in self._topics}
 
     def spans(self, topic: str) -> dict[int, Span]:
         with self._changed:
@@ -154,15 +178,8 @@ class EmbeddedTransport:
     def close(self) -> None:
         """There is nothing to release, and the other parts may still be at work."""
 
-    def delete(self, topic: str) -> None:
-        """For tests, as are the next two: what an administrator or the broker's cleaner would do."""
-        with self._changed:
-            del self._topics[topic]
-            for (_, name), group in self._groups.items():
-                if name == topic:
-                    group.commits.clear()
-
     def add_partitions(self, topic: str, total: int) -> None:
+        """For tests, as is the next: what an administrator or the broker's cleaner would do."""
         with self._changed:
             partitions = self._topic(topic).partitions
             partitions.extend(_Partition() for _ in range(total - len(partitions)))
@@ -183,13 +200,14 @@ class EmbeddedTransport:
 
 
 class _EmbeddedReader:
-    def __init__(self, changed: threading.Condition, topics: Mapping[str, _Topic]) -> None:
+    def __init__(self, changed: _Changes, topics: Mapping[str, _Topic]) -> None:
         self._changed = changed
         self._topics = topics
         self._positions: dict[tuple[str, int], int] = {}
+        self._idle_at = -1  # the count of changes when there was last nothing to read
 
     def seek(self, topic: str, partition: int, offset: int) -> None:
-        self._positions[topic, partition] = offset
+        self._positions[topic, partition], self._idle_at = offset, -1
 
     def drop(self, topic: str) -> None:
         self._positions = {at: offset for at, offset in self._positions.items() if at[0] != topic}
@@ -205,6 +223,8 @@ class _EmbeddedReader:
         return self._topics[topic].partitions if topic in self._topics else []
 
     def _take(self) -> list[Batch]:
+        if self._idle_at == self._changed.count:
+            return []
         batches = []
         for (topic, partition), offset in self._positions.items():
             partitions = self._partitions(topic)
@@ -218,13 +238,12 @@ class _EmbeddedReader:
             position = records[-1].offset + 1 if len(records) == _BATCH_RECORDS else part.end
             batches.append(Batch(topic, partition, records, position))
         self._positions.update(((batch.topic, batch.partition), batch.position) for batch in batches)
+        self._idle_at = -1 if batches else self._changed.count
         return batches
 
 
 class _EmbeddedMember(_EmbeddedReader):
-    def __init__(
-        self, changed: threading.Condition, topics: Mapping[str, _Topic], topic: str, group: _Group
-    ) -> None:
+    def __init__(self, changed: _Changes, topics: Mapping[str, _Topic], topic: str, group: _Group) -> None:
         super().__init__(changed, topics)
         self._topic, self._group = topic, group
         group.members.append(self)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from stream_bandit.errors import InputError
@@ -76,15 +76,28 @@ class Topics:
         return TopicSpec(getattr(self, role), *_LAYOUT[role])
 
     def ensure(self, transport: Transport, roles: Sequence[str] = ROLES) -> None:
-        """Check the topics that exist, which are never altered, and create the others.
+        """Check the topics that exist, which are never altered, and create the others."""
+        found = transport.describe_all(getattr(self, role) for role in roles)
+        if missing := self.missing(found, roles):
+            transport.create(missing, self.replication_factor)
+        if missing and found:
+            found |= transport.describe_all(spec.name for spec in missing)
+        if uneven := uneven_replicas(found.values()):
+            log.warning("%s", uneven)
+
+    def missing(self, found: Mapping[str, TopicSpec], roles: Sequence[str] = ROLES) -> list[TopicSpec]:
+        """The topics to create, having checked those that were `found`.
 
         Only a feed, which asks for the arms topic alone, creates one that `--arms-topic` names.
         """
         missing = []
         for role in roles:
             wanted = self.spec(role)
-            if found := transport.describe(wanted.name):
-                _check(role, found)
+            if topic := found.get(wanted.name):
+                if fault := unusable(role, topic):
+                    raise InputError(f"{fault}. `stream-bandit topics` prints the right settings.")
+                if expiry := expiring(role, topic):
+                    log.warning("%s", expiry)
             elif role == "arms" and self.arms_topic and len(roles) > 1:
                 raise InputError(f"--arms-topic {self.arms} does not exist: check the name, or feed it first")
             else:
@@ -94,24 +107,35 @@ class Topics:
                 f"missing topics: {', '.join(spec.name for spec in missing)}. Drop --no-create-topics, "
                 f"or have them created as `stream-bandit topics {self.name}` prints."
             )
-        if missing:
-            transport.create(missing, self.replication_factor)
+        return missing
 
 
-def _check(role: str, topic: TopicSpec) -> None:
+def unusable(role: str, topic: TopicSpec) -> str | None:
     config = topic.config
-    cleanup = config.get("cleanup.policy", "")
-    fault = None
     if role in ("rewards", "state", "status") and topic.partitions != 1:
-        fault = f"has {topic.partitions} partitions and needs exactly 1"
-    elif role == "rewards" and config.get("message.timestamp.type", "LogAppendTime") != "LogAppendTime":
-        fault = "needs message.timestamp.type=LogAppendTime"
-    elif role != "arms" and "compact" in cleanup:
-        fault = "is compacted and needs cleanup.policy=delete"
-    if fault:
-        raise InputError(f"the topic {topic.name} {fault}. `stream-bandit topics` prints the right settings.")
-    expires = [
-        f"{key}={config[key]}" for key in ("retention.ms", "retention.bytes") if config.get(key, "-1") != "-1"
-    ]
-    if role in ("arms", "state", "status") and "delete" in cleanup and expires:
-        log.warning("the topic %s expires its records (%s), which will then be lost", topic.name, expires[0])
+        return f"the topic {topic.name} has {topic.partitions} partitions and needs exactly 1"
+    if role == "rewards" and config.get("message.timestamp.type", "LogAppendTime") != "LogAppendTime":
+        return f"the topic {topic.name} needs message.timestamp.type=LogAppendTime"
+    if role != "arms" and "compact" in config.get("cleanup.policy", ""):
+        return f"the topic {topic.name} is compacted and needs cleanup.policy=delete"
+    return None
+
+
+def expiring(role: str, topic: TopicSpec) -> str | None:
+    config = topic.config
+    if role in ("arms", "state", "status") and "delete" in config.get("cleanup.policy", ""):
+        for key in ("retention.ms", "retention.bytes"):
+            if config.get(key, "-1") != "-1":
+                limit = f"{key}={config[key]}"
+                return f"the topic {topic.name} expires its records ({limit}), which will then be lost"
+    return None
+
+
+def uneven_replicas(topics: Collection[TopicSpec]) -> str | None:
+    most = max((topic.replicas for topic in topics), default=0)
+    if fewer := [f"{topic.name} has {topic.replicas}" for topic in topics if topic.replicas < most]:
+        return (
+            f"some topics have {most} replicas, but {' and '.join(fewer)}: "
+            "the experiment stops whenever the brokers of any one topic are down"
+        )
+    return None

@@ -3,7 +3,8 @@
 import os
 import shutil
 import subprocess
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -45,14 +46,38 @@ def shared_broker(data_dir):
 
 
 @contextmanager
-def local_broker(data_dir, properties=None):
+def local_broker(data_dir, properties=None, plugins=()):
     require_java()
-    broker = LocalBroker(data_dir, properties=properties).start()
+    broker = LocalBroker(data_dir, properties=properties)
+    broker.plugins += plugins
+    broker.start()
     try:
         yield broker
     finally:
         broker.kill()  # its data is thrown away, so a clean shutdown would only cost time
         shutil.rmtree(data_dir / "kafka")
+
+
+@contextmanager
+def local_cluster(data_dir, size):
+    """Started brokers by their node ids. Each is also a controller."""
+    require_java()
+    ports = {node: free_port() for node in range(1, size + 1)}
+    shared = {
+        "controller.quorum.voters": ",".join(f"{node}@127.0.0.1:{port}" for node, port in ports.items()),
+        "offsets.topic.replication.factor": size,
+    }
+    brokers = {
+        node: LocalBroker(data_dir / str(node), properties=shared | {"node.id": node}) for node in ports
+    }
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, data_dir)
+        for node, broker in brokers.items():
+            broker.cluster_id, broker.controller_port = brokers[1].cluster_id, ports[node]
+            stack.callback(broker.kill)
+        with ThreadPoolExecutor(size) as pool:  # none is ready until most of them are there
+            list(pool.map(LocalBroker.start, brokers.values()))
+        yield brokers
 
 
 def _docker_answers():

@@ -13,7 +13,7 @@ from tests.support.brokers import NAMED_CLUSTER, NO_BROKER, shared_broker
 #: A test that uses one of these, directly or through other fixtures, is marked `broker`.
 BROKER_FIXTURES = {"bootstrap", "cli", "java"}
 #: These are slow to set up, so all the tests that use one go to the same worker.
-SLOW_FIXTURES = ("secure", "proxied", "emptied")
+SLOW_FIXTURES = ("secure", "proxied", "emptied", "cluster")
 
 
 def pytest_addoption(parser):

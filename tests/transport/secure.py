@@ -1,5 +1,6 @@
 """A broker set up as a production cluster might be. Its plain listener is the administrator's."""
 
+import shutil
 import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from kafka.admin import (
     ResourceType,
 )
 
+from stream_bandit.broker.install import find_jars
 from stream_bandit.broker.local import LocalBroker, free_port
 from tests.support.brokers import local_broker
 from tests.support.programs import require
@@ -113,6 +115,7 @@ def secure_broker(folder):
     sasl, mutual = (f"127.0.0.1:{free_port()}" for _ in range(2))
     users = " ".join(f'user_{user}="{PASSWORD}"' for user in USERS)
     module = "org.apache.kafka.common.security"
+    by_token = f"{module}.oauthbearer.OAuthBearerLoginModule required;"
     properties = {
         "listeners": f"SECURE://{sasl},MUTUAL://{mutual}",
         "advertised.listeners": f"SECURE://{sasl},MUTUAL://{mutual}",
@@ -122,7 +125,8 @@ def secure_broker(folder):
         "listener.name.mutual.ssl.client.auth": "required",
         "listener.name.mutual.ssl.truststore.type": "PEM",
         "listener.name.mutual.ssl.truststore.location": folder / "trusted.pem",
-        "listener.name.secure.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "listener.name.secure.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+        "listener.name.secure.oauthbearer.sasl.jaas.config": by_token,
         "listener.name.secure.plain.sasl.jaas.config": f"{module}.plain.PlainLoginModule required {users};",
         "listener.name.secure.scram-sha-512.sasl.jaas.config": f"{module}.scram.ScramLoginModule required;",
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -133,5 +137,9 @@ def secure_broker(folder):
     (folder / "trusted.pem").write_text(
         (folder / "client.pem").read_text() + (folder / "broker.pem").read_text()
     )
-    with local_broker(folder, properties) as broker:
+    if javac := shutil.which("javac"):
+        source = Path(__file__).with_name("ManagedPolicy.java")
+        subprocess.run([javac, "--release", "17", "-cp", find_jars() / "*", "-d", folder, source], check=True)
+        properties["create.topic.policy.class.name"] = source.stem
+    with local_broker(folder, properties, [folder]) as broker:
         yield SecureBroker(broker, folder, sasl, mutual)

@@ -20,11 +20,6 @@ def operator(request, transport):
     address = request.getfixturevalue("bootstrap")
 
     class Operator:
-        def delete(self, topic):
-            with administrator(address) as admin:
-                admin.delete_topics([topic])
-            until(lambda: topic not in transport.topics())
-
         def add_partitions(self, topic, total):
             with administrator(address) as admin:
                 admin.create_partitions({topic: total})
@@ -50,6 +45,42 @@ def test_creating_again_alters_nothing(transport, name):
     transport.create([TopicSpec(name, 5), TopicSpec(f"{name}.new", 2)])
     assert transport.spans(name) == {0: Span(0, 1)}
     assert len(transport.spans(f"{name}.new")) == 2
+
+
+def test_many_topics_are_described_measured_and_deleted_at_once(transport, name):
+    one, two, absent = f"{name}.one", f"{name}.two", f"{name}.absent"
+    transport.create([TopicSpec(one, 1, {"retention.ms": "-1"}), TopicSpec(two, 2)])
+    write(transport, two, numbers(3), 1)
+    asked = [two, absent, one, two]
+    assert transport.spans_of(iter(asked)) == {one: {0: (0, 0)}, two: {0: (0, 0), 1: (0, 3)}}
+    assert transport.describe_all(iter(asked)) == {topic: transport.describe(topic) for topic in (one, two)}
+    transport.delete(absent, two)
+    assert list(transport.spans_of(asked)) == list(transport.describe_all(asked)) == [one]
+    assert transport.spans_of([]) == transport.describe_all([]) == {}
+    assert write(transport, create(transport, two, 2), [b"afresh"], 1) == [0]
+    transport.delete(one, two)
+
+
+def test_one_reader_follows_many_partitions_that_come_and_go(transport, name):
+    """Enough of them for a fetch session, in which the broker hears only of changes."""
+    many, other = create(transport, f"{name}.many", 24), create(transport, f"{name}.other")
+    reader = reading(transport, other)
+    for partition in range(24):
+        reader.seek(many, partition, 0)
+    for partition in (23, 0, 23):
+        [offset] = write(transport, many, [b"news"], partition)
+        [batch] = until(lambda: reader.poll(1))
+        assert (batch.partition, batch.position, len(batch.records)) == (partition, offset + 1, 1)
+    reader.seek(many, 23, 1)
+    reader.drop(other)
+    write(transport, other, [b"dropped"])
+    assert take(reader, 1) == [b"news"]
+    reader.seek(other, 0, 0)
+    assert take(reader, 1) == [b"dropped"]
+    transport.delete(other)
+    write(transport, many, [b"last"], 5)
+    assert take(reader, 1) == [b"last"]
+    transport.delete(many)
 
 
 def test_records_come_back_as_sent(transport, name):
@@ -144,6 +175,17 @@ def test_a_position_outside_the_log_is_raised_and_costs_other_partitions_nothing
     assert sorted(values + take(reader, 4 - len(values))) == [b"0", b"1", b"2", b"9"]
 
 
+def test_a_position_that_was_left_is_not_raised_later(transport, name):
+    write(transport, create(transport, name), numbers(10))
+    transport.trim(name, 0, 5)
+    reader = reading(transport, name, 2, follow=False)
+    with pytest.raises(OffsetOutOfRange):
+        take(reader, 1)
+    time.sleep(0.7)  # a client that fetches by itself fails again meanwhile
+    reader.seek(name, 0, 5)
+    assert take(reader, 5) == numbers(5, 10)
+
+
 def test_a_missing_topic_is_named(transport, name):
     for call in (lambda: transport.spans(name), lambda: write(transport, name, [b"x"])):
         with pytest.raises(TopicMissing, match=name):
@@ -151,11 +193,11 @@ def test_a_missing_topic_is_named(transport, name):
     assert reading(transport, name).poll(0.1) == []
 
 
-def test_a_topic_made_anew_is_noticed(transport, operator, name):
+def test_a_topic_made_anew_is_noticed(transport, name):
     write(transport, create(transport, name), numbers(5))
     reader = reading(transport, name)
     take(reader, 5)
-    operator.delete(name)
+    transport.delete(name)
     with pytest.raises(TopicMissing, match=name):
         transport.spans(name)
     assert reader.poll(0.1) == []

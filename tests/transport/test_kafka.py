@@ -7,9 +7,11 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Producer
 from kafka import KafkaConsumer, TopicPartition
+from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import TopicSpec, Unreachable
+from stream_bandit.transport.kafka import tuning
 from stream_bandit.transport.scan import Scanner
 from tests.support.waiting import wait_until
 from tests.transport.helpers import administrator, connected, create, numbers, reading, take, until, write
@@ -174,3 +176,36 @@ def test_a_member_that_is_slow_to_poll_still_takes_part_in_a_rebalance(writer, b
         assert len(admin.describe_groups([name])[name]["members"]) == 2
     slow.close()
     other.close()
+
+
+def test_a_member_takes_added_partitions_however_long_the_rebalance_lasts(
+    writer, bootstrap, name, monkeypatch
+):
+    def slowly(*args):
+        time.sleep(0.5)
+        return assign(*args)
+
+    assign = RangePartitionAssignor().assign
+    monkeypatch.setattr(RangePartitionAssignor, "assign", staticmethod(slowly))
+    monkeypatch.setattr(tuning, "METADATA_AGE_MS", 200)
+    write(writer, create(writer, name), [b"old"])
+    with closing(writer.member(name, name)) as member:
+        take(member, 1)
+        with administrator(bootstrap) as admin:
+            admin.create_partitions({name: 2})
+        wait_until(lambda: member.poll(0.1) or member.assigned() == {0, 1}, timeout=30)
+
+
+def test_a_member_that_is_no_longer_polled_leaves_and_joins_again_when_it_is(
+    writer, bootstrap, name, monkeypatch
+):
+    write(writer, create(writer, name), [b"one"])
+    with closing(writer.member(name, name)) as member, administrator(bootstrap) as admin:
+        take(member, 1)
+        with monkeypatch.context() as patch:
+            patch.setattr("stream_bandit.transport.kafka.membership._ABANDONED_MS", 0)
+            until(lambda: not admin.describe_groups([name])[name]["members"])
+        write(writer, name, [b"two"])
+        until(lambda: [member.poll(0.1), admin.describe_groups([name])[name]["members"]][1])
+        write(writer, name, [b"three"])
+        until(lambda: b"three" in take(member, 1))

@@ -11,7 +11,7 @@ from kafka.protocol.metadata import MetadataRequest
 
 from stream_bandit.transport.base import Connection, Unreachable
 from stream_bandit.transport.kafka.config import read_settings
-from stream_bandit.transport.kafka.link import Link
+from stream_bandit.transport.kafka.connections import BrokerConnections
 from tests.transport.helpers import CLIENTS, connected, create, reading, take, until, write
 from tests.transport.secure import config_file
 
@@ -61,18 +61,20 @@ def test_a_dead_bootstrap_server_is_passed_over(nobody, bootstrap, name):
 
 def test_hanging_up_on_an_unsent_request_fails_it_and_the_next_one_is_answered(bootstrap):
     """A process that stalls past a request's deadline hangs up before the request has left."""
-    with closing(Link(read_settings(Connection(bootstrap, None, "kafka-python", 20.0)))) as link:
+    with closing(
+        BrokerConnections(read_settings(Connection(bootstrap, None, "kafka-python", 20.0)))
+    ) as brokers:
 
         def answered(future):
-            link.run([future], time.monotonic() + 20)
+            brokers.run([future], time.monotonic() + 20)
             return future.succeeded()
 
-        assert answered(link.metadata([])[1])
-        node = link.any_node()
-        assert answered(link.send(MetadataRequest(topics=[]), node))
-        unsent = link.send(MetadataRequest(topics=[]), node)
-        link.hang_up(node)
-        assert answered(link.send(MetadataRequest(topics=[]), node))
+        assert answered(brokers.metadata([])[1])
+        node = brokers.any_node()
+        assert answered(brokers.send(MetadataRequest(topics=[]), node))
+        unsent = brokers.send(MetadataRequest(topics=[]), node)
+        brokers.hang_up(node)
+        assert answered(brokers.send(MetadataRequest(topics=[]), node))
         assert unsent.failed()
 
 

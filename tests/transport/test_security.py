@@ -1,19 +1,13 @@
 """TLS, SASL and ACLs, against a real broker."""
 
 import logging
-import time
 import traceback
-from contextlib import closing
 
 import pytest
 from kafka.admin import ScramMechanism, UserScramCredentialUpsertion
-from kafka.errors import KafkaConnectionError
 
 from stream_bandit.errors import StreamBanditError
-from stream_bandit.transport.base import Connection, TopicMissing, TopicSpec, Unreachable
-from stream_bandit.transport.kafka.config import read_settings
-from stream_bandit.transport.kafka.link import Link
-from stream_bandit.transport.kafka.probe import check_protocol
+from stream_bandit.transport.base import TopicMissing, TopicSpec, Unreachable
 from tests.transport.helpers import administrator, connected, create, reading, take, until, write
 from tests.transport.secure import KEY_PASSWORD, PASSWORD, config_file
 
@@ -67,23 +61,6 @@ def test_each_mistake_is_reported_as_such_and_not_as_an_outage(secure, tmp_path,
                 transport.send("topic", b"x")
             assert not isinstance(raised.value, Unreachable)
             assert PASSWORD not in caplog.text + "".join(traceback.format_exception(raised.value))
-
-
-def test_the_probe_sees_a_wrong_password_that_a_busy_kafka_python_takes_for_a_hang_up(secure, tmp_path):
-    config = config_file(tmp_path / "config", secure.login() | {"sasl.password": "wrong"})
-    settings = read_settings(Connection(secure.sasl, config, timeout_s=60))
-
-    def missed():
-        with closing(Link(settings)) as link:
-            node, answer = link.metadata([])
-            while not answer.is_done:
-                time.sleep(0.2)
-                link.run([answer], 0)
-            return isinstance(answer.exception, KafkaConnectionError) and link.address(node)
-
-    address = until(missed)
-    with pytest.raises(StreamBanditError, match=r"wrong sasl\.username or sasl\.password"):
-        until(lambda: check_protocol(settings, address))
 
 
 def test_checks_of_the_certificate_can_be_turned_off(secure, client, name, tmp_path):

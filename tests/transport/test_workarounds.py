@@ -1,73 +1,63 @@
 """Faults of the stock kafka-python. When one of these fails, remove the workaround that it names."""
 
-from contextlib import closing, suppress
+import random
+import sys
+import time
+from contextlib import closing
 
 import pytest
-from kafka import KafkaProducer, errors
+from kafka.errors import KafkaConnectionError
 from kafka.net.compat import KafkaNetClient
+from kafka.record import _crc32c, default_records
 
-from stream_bandit.transport.kafka import workarounds
-from tests.transport.helpers import administrator, connected, create, until
-
-
-@pytest.fixture
-def topics(bootstrap):
-    with connected(bootstrap) as transport:
-        yield transport
-
-
-@pytest.fixture
-def stock(bootstrap):
-    producer = KafkaProducer(bootstrap_servers=bootstrap)
-    yield producer
-    workarounds.close_at_once(producer)
+from stream_bandit.errors import StreamBanditError
+from stream_bandit.transport.base import Connection
+from stream_bandit.transport.connect import connect
+from stream_bandit.transport.kafka import connections
+from stream_bandit.transport.kafka.config import read_settings
+from stream_bandit.transport.kafka.probe import check_protocol
+from tests.transport.helpers import until
+from tests.transport.secure import config_file
 
 
-def reject_a_record(producer, topic):
-    with pytest.raises(errors.InvalidRecordError):
-        producer.send(topic, b"a compacted topic needs a key").get(60)
+def test_use_fast_checksums_is_needed(offline_cli):
+    code = "import sys; sys.modules['crc32c'] = None; from kafka.record import util as u; "
+    code += "assert u.calc_crc32c.__defaults__ == (u.crc32c_py,)"
+    stock = offline_cli.spawn_program(sys.executable, "-c", code)
+    assert stock.wait() == 0, stock
 
 
-def test_survive_rejections_is_needed(stock, topics, name):
-    reject_a_record(stock, create(topics, name, cleanup_policy="compact"))
-    with pytest.raises(errors.KafkaError) as raised:
-        stock.send(name, b"a good record", b"key").get(60)
-    assert not isinstance(raised.value, errors.KafkaTimeoutError)
+def test_checksums_are_computed_in_c_and_are_right():
+    import google_crc32c
 
-
-def test_is_broken_is_needed(stock, topics, name):
-    def public_state():
-        values = {name: getattr(stock, name) for name in dir(stock) if not name.startswith("_")}
-        return {name: repr(value) for name, value in values.items()}
-
-    healthy = public_state()
-    assert not workarounds.is_broken(stock)
-    reject_a_record(stock, create(topics, name, cleanup_policy="compact"))
-    until(lambda: workarounds.is_broken(stock))
-    assert public_state() == healthy
-    assert not [name for name in healthy if any(word in name for word in ("error", "fatal", "broken"))]
-
-
-def test_refresh_partitions_is_needed(stock, topics, bootstrap, name):
-    assert stock.partitions_for(create(topics, name)) == {0}
-    with administrator(bootstrap) as admin:
-        admin.create_partitions({name: 2})
-    until(lambda: len(topics.spans(name)) == 2)
-    assert stock.partitions_for(name) == {0}
-    until(lambda: workarounds.refresh_partitions(stock) or stock.partitions_for(name) == {0, 1})
-
-
-def test_close_at_once_is_needed(stock, topics, bootstrap, name):
-    stock.partitions_for(create(topics, name))
-    with administrator(bootstrap) as admin:
-        admin.delete_topics([name])
-    until(lambda: name not in topics.topics())
-    with suppress(errors.KafkaTimeoutError):
-        stock.send(name, b"never acknowledged")
-    with pytest.raises(errors.KafkaTimeoutError):
-        stock.close(timeout=0.01)
+    connect(Connection("127.0.0.1:1")).close()  # which reaches no broker
+    assert google_crc32c.implementation == "c"
+    assert default_records.calc_crc32c.__module__.startswith("stream_bandit")
+    assert default_records.calc_crc32c(memoryview(b"123456789")) == 0xE3069283  # the standard's check value
+    data = memoryview(bytearray(random.Random(1).randbytes(5000)))[21:]
+    assert default_records.calc_crc32c(data) == _crc32c.crc(data)
 
 
 def test_net_client_is_needed():
     with closing(KafkaNetClient(bootstrap_servers="127.0.0.1:1", allow_auto_create_topics=False)) as client:
         assert client.cluster.config["allow_auto_create_topics"]
+
+
+@pytest.fixture
+def wrong_password(secure, tmp_path):
+    config = config_file(tmp_path / "config", secure.login() | {"sasl.password": "wrong"})
+    return read_settings(Connection(secure.sasl, config, timeout_s=60))
+
+
+def test_the_probes_login_is_needed_by_a_client_too_busy_to_read_before_the_hang_up(wrong_password):
+    def missed():
+        with closing(connections.BrokerConnections(wrong_password)) as brokers:
+            node, answer = brokers.metadata([])
+            while not answer.is_done:
+                time.sleep(0.2)
+                brokers.run([answer], 0)
+            return isinstance(answer.exception, KafkaConnectionError) and brokers.address(node)
+
+    address = until(missed)
+    with pytest.raises(StreamBanditError, match=r"wrong sasl\.username or sasl\.password"):
+        until(lambda: check_protocol(wrong_password, address))

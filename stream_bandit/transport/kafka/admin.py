@@ -1,211 +1,188 @@
 """Topics and offsets, over connections that never carry a fetch, so that nothing here waits behind one."""
 
 import logging
-import threading
-import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from kafka import errors
-from kafka.future import Future
-from kafka.protocol.admin import CreateTopicsRequest, DeleteRecordsRequest, DescribeConfigsRequest
+from kafka.protocol.admin import (
+    CreateTopicsRequest,
+    DeleteRecordsRequest,
+    DeleteTopicsRequest,
+    DescribeConfigsRequest,
+)
 from kafka.protocol.consumer import IsolationLevel, ListOffsetsRequest, OffsetSpec
 
-from stream_bandit.transport.base import OffsetOutOfRange, Span, TopicMissing, TopicSpec, Unreachable
+from stream_bandit.transport.base import (
+    OPTIONAL_SETTINGS,
+    OffsetOutOfRange,
+    Span,
+    TopicMissing,
+    TopicSpec,
+)
+from stream_bandit.transport.kafka.calls import BrokerCalls
 from stream_bandit.transport.kafka.config import ClientSettings
-from stream_bandit.transport.kafka.faults import check_login, refusal
-from stream_bandit.transport.kafka.link import Link
-from stream_bandit.transport.kafka.probe import check_protocol
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-_RETRY_S = 0.05
-_SLICE_S = 0.2  # how soon a waiting call notices `close`
+# Topics in one request. Each has its own deadline, and other threads get their turn in between.
+_READ_BATCH, _WRITE_BATCH = 250, 50
 _TOPIC_RESOURCE = 2
+_SETTING_REFUSED = (errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError)
 
 
 class Admin:
     def __init__(self, settings: ClientSettings) -> None:
-        self._settings = settings
-        self._link = Link(settings)
-        self._lock = threading.Lock()
-        self._closed = False
-        self._deadline = 0.0
-        self._failed_at: tuple[str, int] | None = None
+        self._calls = BrokerCalls(settings)
+        self.live, self.close = self._calls.live, self._calls.close
         #: Each topic's number of partitions when last seen.
         self.sizes: dict[str, int] = {}
+        self._refused: set[str] = set()  # optional settings that this cluster does not allow
 
     def topics(self) -> list[str]:
-        def step() -> list[str]:
-            return sorted(t.name for t in self._metadata(None).topics if not t.is_internal)
+        found = self._calls.retry("list", [], lambda: self._calls.metadata(None).topics)
+        return sorted(topic.name for topic in found if not topic.is_internal)
 
-        return self._retry("list the topics", step)
+    def size(self, topic: str) -> int:
+        return len(_only(topic, self._in_batches("describe", [topic], self._partitions)))
 
-    def size(self, topic: str, timeout_s: float | None = None) -> int:
-        return self._retry(f"describe {topic}", lambda: len(self._leaders(topic)), timeout_s)
+    def describe_all(self, topics: Iterable[str]) -> dict[str, TopicSpec]:
+        return self._in_batches("describe", topics, self._describe)
 
-    def describe(self, topic: str) -> TopicSpec | None:
-        def step() -> TopicSpec:
-            partitions = len(self._leaders(topic))
-            request = DescribeConfigsRequest(resources=[(_TOPIC_RESOURCE, topic, None)])
-            [result] = self._ask(request, self._link.any_node()).results
-            _check(result.error_code, errors.TopicAuthorizationFailedError)
-            return TopicSpec(
-                topic, partitions, {c.name: c.value for c in result.configs if c.value is not None}
-            )
+    def spans(self, topic: str, timeout_s: float = 0) -> dict[int, Span]:
+        step = partial(self._spans, [topic])
+        return _only(topic, self._calls.retry("read the offsets of", [topic], step, timeout_s))
 
-        try:
-            return self._retry(f"describe {topic}", step)
-        except TopicMissing:
-            return None
+    def spans_of(self, topics: Iterable[str]) -> dict[str, dict[int, Span]]:
+        return self._in_batches("read the offsets of", topics, self._spans)
 
     def create(self, specs: Sequence[TopicSpec], replication_factor: int | None) -> None:
-        if missing := [spec for spec in specs if self.describe(spec.name) is None]:
-            names = ", ".join(spec.name for spec in missing)
-            self._retry(f"create {names}", lambda: self._create(missing, replication_factor))
-        for spec in specs:
-            self._await_leaders(spec.name)
+        wanted = {spec.name: spec for spec in specs}
+        existing = self._in_batches("describe", wanted, self._partitions)  # these need no right to create
+        missing = [name for name in wanted if name not in existing]
+        create = partial(self._create, wanted, replication_factor or -1)
+        self._in_batches("create", missing, create, _WRITE_BATCH)
+        self._in_batches("create", wanted, self._await_leaders, _WRITE_BATCH)
 
-    def spans(self, topic: str) -> dict[int, Span]:
-        return self._retry(f"read the offsets of {topic}", lambda: self._spans(topic))
+    def delete(self, topics: Sequence[str]) -> None:
+        self._in_batches("delete", topics, self._delete, _WRITE_BATCH)
 
     def trim(self, topic: str, partition: int, before: int) -> None:
         def step() -> None:
+            leader = _only(topic, self._partitions([topic]))[partition].leader_id
             request = DeleteRecordsRequest(
-                topics=[(topic, [(partition, before)])], timeout_ms=self._left_ms()
+                topics=[(topic, [(partition, before)])], timeout_ms=self._calls.left_ms()
             )
-            [result] = self._ask(request, self._leaders(topic)[partition]).topics[0].partitions
+            [result] = self._calls.ask_leader(request, leader, topic).topics[0].partitions
             if result.error_code == errors.OffsetOutOfRangeError.errno:
                 raise OffsetOutOfRange(topic, partition, before)
-            _check(result.error_code)
+            self._calls.check(topic, result.error_code)
 
-        self._retry(f"delete records of {topic}", step)
+        self._calls.retry("delete records of", [topic], step)
 
-    def live(self) -> ClientSettings:
-        """The settings, with the brokers last listed: one mute bootstrap server would stall a new client."""
-        listed = ",".join(_text((broker.host, broker.port)) for broker in self._link.cluster.brokers())
-        return replace(self._settings, servers=listed or self._settings.servers)
+    def _in_batches(
+        self,
+        verb: str,
+        topics: Iterable[str],
+        step: Callable[[list[str]], dict[str, T]],
+        size: int = _READ_BATCH,
+    ) -> dict[str, T]:
+        names, found = list(dict.fromkeys(topics)), {}
+        for first in range(0, len(names), size):
+            batch = names[first : first + size]
+            found.update(self._calls.retry(verb, batch, partial(step, batch)))
+        return found
 
-    def close(self) -> None:
-        self._closed = True
-        with self._lock:
-            self._link.close()
+    def _partitions(self, topics: list[str]) -> dict[str, dict[int, Any]]:
+        found = {}
+        for topic in self._calls.metadata(topics).topics:
+            if topic.error_code == errors.UnknownTopicOrPartitionError.errno:
+                self.sizes.pop(topic.name, None)
+                continue
+            self._calls.check(topic.name, topic.error_code)
+            self.sizes[topic.name] = len(topic.partitions)
+            found[topic.name] = {partition.partition_index: partition for partition in topic.partitions}
+        return found
 
-    def _leaders(self, topic: str) -> dict[int, int]:
-        [found] = self._metadata([topic]).topics
-        if found.error_code == errors.UnknownTopicOrPartitionError.errno:
-            self.sizes.pop(topic, None)
-            raise TopicMissing(topic)
-        _check(found.error_code)
-        self.sizes[topic] = len(found.partitions)
-        return {partition.partition_index: partition.leader_id for partition in found.partitions}
+    def _describe(self, topics: list[str]) -> dict[str, TopicSpec]:
+        found, specs = self._partitions(topics), {}
+        request = DescribeConfigsRequest(resources=[(_TOPIC_RESOURCE, topic, None) for topic in found])
+        for result in self._calls.ask(request).results if found else ():
+            topic = result.resource_name
+            self._calls.check(topic, result.error_code, errors.TopicAuthorizationFailedError)
+            config = {entry.name: entry.value for entry in result.configs if entry.value is not None}
+            replicas = min(len(partition.replica_nodes) for partition in found[topic].values())
+            specs[topic] = TopicSpec(topic, len(found[topic]), config, replicas)
+        return specs
 
-    def _spans(self, topic: str) -> dict[int, Span]:
-        led = defaultdict(list)
-        for partition, leader in self._leaders(topic).items():
-            led[leader].append(partition)
+    def _spans(self, topics: list[str]) -> dict[str, dict[int, Span]]:
+        found = self._partitions(topics)
+        led: dict[int, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for topic, partitions in found.items():
+            for index, partition in partitions.items():
+                led[partition.leader_id][topic].append(index)
         offsets = defaultdict(list)
         for edge in (OffsetSpec.EARLIEST, OffsetSpec.LATEST):  # in this order, a start cannot pass its end
-            for leader, partitions in led.items():
+            for leader, asked in led.items():
                 request = ListOffsetsRequest(
                     replica_id=-1,
                     isolation_level=IsolationLevel.READ_COMMITTED,
-                    topics=[(topic, [(partition, -1, edge) for partition in partitions])],
+                    topics=[(topic, [(index, -1, edge) for index in asked[topic]]) for topic in asked],
                 )
-                for result in self._ask(request, leader).topics[0].partitions:
-                    _check(result.error_code)
-                    offsets[result.partition_index].append(result.offset)
-        return {partition: Span(*offsets[partition]) for partition in sorted(offsets)}
+                for answer in self._calls.ask_leader(request, leader, next(iter(asked))).topics:
+                    for result in answer.partitions:
+                        self._calls.check(answer.name, result.error_code)
+                        offsets[answer.name, result.partition_index].append(result.offset)
+        return {topic: {i: Span(*offsets[topic, i]) for i in sorted(found[topic])} for topic in found}
 
-    def _create(self, specs: Sequence[TopicSpec], replication_factor: int | None) -> None:
-        topics: list[Any] = [
-            (s.name, s.partitions, replication_factor or -1, [], list(s.config.items())) for s in specs
-        ]
-        controller = self._metadata([]).controller_id
-        for result in self._ask(
-            CreateTopicsRequest(topics=topics, timeout_ms=self._left_ms()), controller
-        ).topics:
-            _check(result.error_code, errors.TopicAlreadyExistsError, detail=result.error_message)
+    def _create(self, specs: dict[str, TopicSpec], replicas: int, names: list[str]) -> dict[str, None]:
+        controller = self._calls.metadata([]).controller_id
+        while names:
+            configs = {n: {k: v for k, v in specs[n].config.items() if k not in self._refused} for n in names}
+            topics: list[Any] = [
+                (n, specs[n].partitions, replicas, [], list(configs[n].items())) for n in names
+            ]
+            request, names = CreateTopicsRequest(topics=topics, timeout_ms=self._calls.left_ms()), []
+            for result in self._calls.ask(request, controller).topics:
+                optional = OPTIONAL_SETTINGS & configs[result.name].keys()
+                if optional and errors.for_code(result.error_code) in _SETTING_REFUSED:
+                    self._do_without(optional, result.error_message or "no reason given")
+                    names.append(result.name)
+                else:
+                    code, reason = result.error_code, result.error_message
+                    self._calls.check(result.name, code, errors.TopicAlreadyExistsError, detail=reason)
+        return {}
 
-    def _await_leaders(self, topic: str) -> None:
-        def step() -> None:
-            try:
-                self._spans(topic)
-            except TopicMissing:  # the controller's news has yet to reach this broker
-                raise errors.LeaderNotAvailableError(topic) from None
+    def _do_without(self, optional: frozenset[str] | set[str], reason: str) -> None:
+        """Without those that the broker names, or without all if it names none."""
+        if new := ({key for key in optional if key in reason} or set(optional)) - self._refused:
+            self._refused |= new
+            log.warning(
+                "Kafka refused a new topic's settings (%s): going on without %s, so old records will take "
+                "longer to leave its disks",
+                reason,
+                " and ".join(sorted(new)),
+            )
 
-        self._retry(f"create {topic}", step)
+    def _await_leaders(self, topics: list[str]) -> dict[str, None]:
+        for late in set(topics) - self._spans(topics).keys():  # the news has yet to reach this broker
+            self._calls.check(late, errors.LeaderNotAvailableError.errno)
+        return {}
 
-    def _retry(self, action: str, step: Callable[[], T], timeout_s: float | None = None) -> T:
-        """Repeat `step`, one thread at a time, for as long as its failures may pass."""
-        deadline = time.monotonic() + 0.9 * (timeout_s or self._settings.timeout_s)
-        cause, probe_at = "", 0.0
-        while (left_s := deadline - time.monotonic()) > 0 and self._lock.acquire(timeout=left_s):
-            try:
-                self._check_open()
-                self._deadline, self._failed_at = deadline, None
-                return step()
-            except (errors.KafkaError, OSError) as error:
-                check_login(self._settings, error)
-                if not self._failed_at and not isinstance(error, errors.RetriableError):
-                    raise refusal(action, error) from None
-                if not isinstance(error, errors.NodeNotReadyError):  # which only means "backing off"
-                    cause = self._cause(error)
-                    log.debug("cannot %s yet%s", action, cause)
-                    if self._failed_at and probe_at < time.monotonic() < deadline - 1:
-                        check_protocol(self._settings, self._failed_at)
-                        probe_at = time.monotonic() + 1
-            finally:
-                self._lock.release()
-            time.sleep(_RETRY_S)
-        raise Unreachable(f"Kafka is unreachable at {self._settings.servers}{cause}")
-
-    def _cause(self, error: Exception) -> str:
-        text = (
-            str(error).replace("KafkaConnectionError: ", "").replace("111 ECONNREFUSED", "connection refused")
-        )
-        if self._failed_at and _text(self._failed_at) not in self._settings.servers.split(","):
-            return f" (it advertises {_text(self._failed_at)}: {text})"
-        return f" ({text})"
-
-    def _ask(self, request: Any, node: Any) -> Any:
-        if node == -1:
-            raise errors.LeaderNotAvailableError
-        return self._wait(node, self._link.send(request, node), self._deadline)
-
-    def _metadata(self, topics: list[str] | None) -> Any:
-        others = "," in self._settings.servers or len(self._link.cluster.brokers()) > 1
-        share_s = self._settings.timeout_s / (3 if others else 1)  # a mute broker must leave them some time
-        return self._wait(*self._link.metadata(topics), min(self._deadline, time.monotonic() + share_s))
-
-    def _wait(self, node: Any, future: Future, deadline: float) -> Any:
-        while not future.is_done and time.monotonic() < deadline:
-            self._check_open()
-            self._link.run([future], min(deadline, time.monotonic() + _SLICE_S))
-        if future.succeeded():
-            return future.value
-        error = future.exception or errors.KafkaConnectionError("no answer")
-        self._failed_at = self._link.address(node)
-        self._link.hang_up(node)
-        raise error
-
-    def _left_ms(self) -> int:
-        return max(int((self._deadline - time.monotonic()) * 1000), 1)
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise Unreachable(f"the connection to {self._settings.servers} was closed")
+    def _delete(self, topics: list[str]) -> dict[str, None]:
+        controller = self._calls.metadata([]).controller_id
+        request = DeleteTopicsRequest(topic_names=topics, timeout_ms=self._calls.left_ms(), max_version=5)
+        for result in self._calls.ask(request, controller).responses:
+            self._calls.check(result.name, result.error_code, errors.UnknownTopicOrPartitionError)
+        if self._partitions(topics):  # the news has yet to reach this broker
+            raise errors.RequestTimedOutError
+        return {}
 
 
-def _text(address: tuple[str, int]) -> str:
-    host, port = address
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def _check(code: int, *harmless: type, detail: str | None = None) -> None:
-    kind = errors.for_code(code)
-    if kind is not errors.NoError and kind not in harmless:
-        raise kind(detail) if detail else kind()
+def _only(topic: str, found: dict[str, T]) -> T:
+    if topic not in found:
+        raise TopicMissing(topic)
+    return found[topic]

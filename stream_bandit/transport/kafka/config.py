@@ -1,10 +1,5 @@
-"""--kafka-config: librdkafka's properties, checked once and handed to either client.
+"""How to reach a cluster: checked once, and handed to either client."""
 
-No message here quotes a line of the file, or a value that might be a secret.
-"""
-
-import logging
-import os
 import re
 import ssl
 from collections.abc import Mapping
@@ -15,29 +10,9 @@ from typing import Any
 from stream_bandit.errors import InputError
 from stream_bandit.transport.base import Connection
 from stream_bandit.transport.kafka import tuning
+from stream_bandit.transport.kafka.properties import TOKEN_FUNCTION, read_properties
+from stream_bandit.transport.kafka.tokens import TokenSource
 
-log = logging.getLogger(__name__)
-
-_ALIASES = {
-    "metadata.broker.list": "bootstrap.servers",
-    "sasl.mechanisms": "sasl.mechanism",
-    "compression.codec": "compression.type",
-}
-_CHOICES = {
-    "security.protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-    "sasl.mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
-    "ssl.endpoint.identification.algorithm": ("https", "none"),
-    "enable.ssl.certificate.verification": ("true", "false"),
-    "compression.type": ("none", "gzip", "snappy", "lz4", "zstd"),
-}
-_FILES = ("ssl.ca.location", "ssl.certificate.location", "ssl.key.location")
-_TEXT = ("bootstrap.servers", "client.id", "sasl.username", "sasl.password", "ssl.key.password")
-_KEYS = (*_CHOICES, *_FILES, *_TEXT)
-# Common in files shared with other programs, but ours to set: records could be lost or read twice otherwise.
-_OURS = re.compile(
-    r"acks|request\.required\.acks|enable\.idempotence|group\.id|auto\.offset\.reset|enable\.auto\.commit"
-    r"|isolation\.level|linger\.ms|(session|request|socket|message)\.timeout\.ms|heartbeat\.interval\.ms"
-)
 _ADDRESS = re.compile(
     r"(?:\w+://)?(\[[0-9A-Fa-f:.]+\]|[\w-]{1,63}(?:\.[\w-]{1,63})*\.?)(?::(\d{1,5}))?", re.A
 )
@@ -49,6 +24,7 @@ class ClientSettings:
     timeout_s: float
     properties: Mapping[str, str] = field(repr=False)
     tls: ssl.SSLContext | None
+    tokens: TokenSource | None
 
     @property
     def sasl(self) -> bool:
@@ -64,6 +40,7 @@ class ClientSettings:
             "sasl_mechanism": get("sasl.mechanism"),
             "sasl_plain_username": get("sasl.username"),
             "sasl_plain_password": get("sasl.password"),
+            "sasl_oauth_token_provider": self.tokens,
             "reconnect_backoff_max_ms": tuning.RECONNECT_MS,
             "receive_message_max_bytes": 100_000_000,
         }
@@ -73,9 +50,14 @@ def read_settings(connection: Connection) -> ClientSettings:
     path = connection.kafka_config
     try:
         properties = {"security.protocol": "PLAINTEXT", "client.id": "stream-bandit"}
-        properties |= _read(path) if path else {}
+        properties |= read_properties(path) if path else {}
         _check_security(properties)
         tls = _tls(properties) if properties["security.protocol"].endswith("SSL") else None
+        function, extensions = (
+            properties.get(TOKEN_FUNCTION),
+            properties.get("sasl.oauthbearer.extensions", ""),
+        )
+        tokens = TokenSource(function, extensions) if function else None
     except InputError as error:
         raise InputError(f"--kafka-config {path}: {error}") from None
     if certificate := properties.get("ssl.certificate.location"):
@@ -85,7 +67,7 @@ def read_settings(connection: Connection) -> ClientSettings:
     if "@" in servers:  # before splitting, as a password may hold commas
         raise InputError("a bootstrap server is a plain HOST:PORT: a login goes in --kafka-config")
     return ClientSettings(
-        ",".join(map(_address, servers.strip(", ").split(","))), connection.timeout_s, properties, tls
+        ",".join(map(_address, servers.strip(", ").split(","))), connection.timeout_s, properties, tls, tokens
     )
 
 
@@ -96,51 +78,19 @@ def _address(text: str) -> str:
     return f"{match[1]}:{match[2] or 9092}"
 
 
-def _read(path: Path) -> dict[str, str]:
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text") from None
-    properties = {}
-    for number, line in enumerate(map(str.strip, lines), 1):
-        if not line or line.startswith("#"):
-            continue
-        if not (match := re.fullmatch(r"([a-z]\w*(?:\.\w+)+|acks|debug|retries)\s*=\s*([^\0]*)", line, re.I)):
-            raise InputError(f"line {number} is not a property, such as security.protocol=SSL")
-        key = _ALIASES.get(match[1].lower(), match[1].lower())
-        if _OURS.fullmatch(key):
-            log.warning("--kafka-config %s: ignored %s, which stream-bandit sets itself", path, key)
-        elif key in _KEYS:
-            properties[key] = _value(key, match[2])
-        elif properties.get("sasl.password") == "" or properties.get("ssl.key.password") == "":
-            raise InputError(f"line {number} is not a known property. Is it the rest of a password?")
-        else:
-            raise InputError(f"cannot honour {key} (line {number}). The keys are: {', '.join(sorted(_KEYS))}")
-    return properties
-
-
-def _value(key: str, value: str) -> str:
-    if key in _FILES and not os.access(value, os.R_OK):
-        shown = "it takes a path, not the PEM text" if "-----" in value else value[:200]
-        raise InputError(f"{key} names no file that can be read: {shown}")
-    if key == "bootstrap.servers" and not value:  # a template left unfilled must not mean this machine
-        raise InputError(f"{key} is empty")
-    if key not in _CHOICES:
-        return value
-    for choice in _CHOICES[key]:
-        if choice.lower() == value.lower():
-            return choice
-    raise InputError(f"{key} must be one of {', '.join(_CHOICES[key])}")
-
-
 def _check_security(properties: Mapping[str, str]) -> None:
     protocol = properties["security.protocol"]
     if protocol.startswith("SASL"):
-        for key in ("sasl.mechanism", "sasl.username", "sasl.password"):
+        by_token = properties.get("sasl.mechanism") == "OAUTHBEARER"
+        for key in (
+            "sasl.mechanism",
+            *([TOKEN_FUNCTION] if by_token else ["sasl.username", "sasl.password"]),
+        ):
             if not properties.get(key):
                 raise InputError(f"security.protocol={protocol} needs {key}")
+        for key in properties:
+            if key.startswith("sasl.") and key != "sasl.mechanism" and ("oauthbearer" in key) != by_token:
+                raise InputError(f"{key} has no effect with sasl.mechanism={properties['sasl.mechanism']}")
     for key in properties:
         layer = key.partition(".")[0].upper()
         if layer in ("SSL", "SASL") and layer not in protocol:
@@ -156,7 +106,12 @@ def _tls(properties: Mapping[str, str]) -> ssl.SSLContext:
         folder = bool(ca and Path(ca).is_dir())
         context = ssl.create_default_context(cafile=None if folder else ca, capath=ca if folder else None)
     except OSError as error:
-        raise InputError(f"cannot load ssl.ca.location as PEM certificates: {error}") from None
+        raise InputError(
+            f"cannot load ssl.ca.location as PEM certificates ({error}). "
+            "`keytool -list -rfc -keystore FILE` prints a Java truststore as PEM"
+        ) from None
+    # From 3.13, Python would refuse a CA made by a plain `openssl req -x509`, which Kafka's clients accept.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     verify = get("enable.ssl.certificate.verification") != "false"
     context.check_hostname = verify and get("ssl.endpoint.identification.algorithm") != "none"
     context.verify_mode = ssl.CERT_REQUIRED if verify else ssl.CERT_NONE

@@ -14,10 +14,11 @@ from stream_bandit.errors import InputError
 from stream_bandit.transport.base import Batch, OffsetOutOfRange, Record
 from stream_bandit.transport.kafka import tuning
 from stream_bandit.transport.kafka.config import ClientSettings
-from stream_bandit.transport.kafka.faults import refusal
+from stream_bandit.transport.kafka.faults import is_final, refusal
 
 _SLICE_S = 0.1
 _SENDS_PER_POLL = 1000
+_TOKEN_S = 60  # librdkafka asks for a new token before this is up
 _UNREADABLE = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError._BAD_MSG,
@@ -28,7 +29,7 @@ _UNREADABLE = (
 
 def _client(kind: Any, settings: ClientSettings, own: dict[str, Any]) -> Any:
     config = {
-        **settings.properties,
+        **{key: value for key, value in settings.properties.items() if "oauthbearer" not in key},
         "bootstrap.servers": settings.servers,
         "logger": logging.getLogger("kafka.librdkafka"),  # silenced with its parent
         "allow.auto.create.topics": False,
@@ -37,6 +38,8 @@ def _client(kind: Any, settings: ClientSettings, own: dict[str, Any]) -> Any:
         "topic.metadata.refresh.interval.ms": tuning.METADATA_AGE_MS,
         **own,
     }
+    if tokens := settings.tokens:
+        config["oauth_cb"] = lambda _: (tokens.token(), time.time() + _TOKEN_S, "", tokens.extensions())
     try:
         return kind(config)
     except KafkaException as error:
@@ -80,6 +83,7 @@ class ConfluentWriter:
     def learn(self, topic: str, partitions: int) -> None:
         deadline = time.monotonic() + self._patience_s
         while (left_s := deadline - time.monotonic()) > 0:
+            self._serve(_Ticket(), 0)  # a token is renewed only during a poll
             with suppress(KafkaException):
                 if len(self._producer.list_topics(topic, left_s).topics[topic].partitions) >= partitions:
                     return
@@ -109,10 +113,13 @@ class ConfluentWriter:
             left_s = deadline - time.monotonic()
             self._serve(ticket, min(max(left_s, 0), _SLICE_S))
             if left_s <= 0 and ticket.outcome is None:
+                self._broken = True  # or it might go on trying, and deliver long after later writes
                 raise errors.KafkaTimeoutError
         if isinstance(ticket.outcome, int):
             return ticket.outcome
-        raise _translated(ticket.outcome)
+        error = _translated(ticket.outcome)
+        self._broken |= not is_final(error)
+        raise error
 
     def broken(self) -> bool:
         return self._broken
@@ -166,6 +173,7 @@ class ConfluentReader:
         }
         self._consumer = _client(Consumer, settings, own)
         self._positions: dict[tuple[str, int], int] = {}
+        self._partitions: dict[str, set[int]] = defaultdict(set)
         self._errors: dict[tuple[str, int], Exception] = {}
         self._closed = False
         self._busy = threading.RLock()  # the transport may be closed from another thread
@@ -176,10 +184,11 @@ class ConfluentReader:
                 self._forget([(topic, partition)] if (topic, partition) in self._positions else [])
                 self._consumer.incremental_assign([TopicPartition(topic, partition, offset)])
                 self._positions[topic, partition] = offset
+                self._partitions[topic].add(partition)
 
     def drop(self, topic: str) -> None:
         with self._busy:
-            self._forget([at for at in self._positions if at[0] == topic])
+            self._forget([(topic, partition) for partition in self._partitions.pop(topic, ())])
 
     def poll(self, timeout_s: float) -> list[Batch]:
         deadline = time.monotonic() + timeout_s
@@ -202,7 +211,8 @@ class ConfluentReader:
     def close(self) -> None:
         was_closed, self._closed = self._closed, True
         with self._busy:
-            self._positions = {}
+            self._positions.clear()
+            self._partitions.clear()
             if not was_closed:
                 self._consumer.close()
 
@@ -227,16 +237,18 @@ class ConfluentReader:
         for event in events:
             at = event.topic(), event.partition()
             if event.error().code() != KafkaError._PARTITION_EOF:
-                self._note(at, event.error())
+                self._note(at, event.error(), event.offset())
             elif event.offset() > self._positions.get(at, event.offset()):
                 moved[at] = self._positions[at] = event.offset()
         return [Batch(*at, records[at], position) for at, position in moved.items()]
 
-    def _note(self, at: tuple[str, int], error: KafkaError) -> None:
+    def _note(self, at: tuple[str, int], error: KafkaError, offset: int) -> None:
         """Any other error is an outage, or a missing topic."""
         if at not in self._positions:
             return
-        if error.code() == KafkaError._AUTO_OFFSET_RESET:
+        if error.code() == KafkaError._AUTO_OFFSET_RESET and offset != self._positions[at]:
+            self.seek(*at, self._positions[at])  # unlike records, this error outlives a seek
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             self._errors[at] = OffsetOutOfRange(*at, self._positions[at])
         elif error.code() in _UNREADABLE:
             self._errors[at] = refusal(f"read {at[0]}", _translated(error))

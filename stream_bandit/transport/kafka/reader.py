@@ -8,62 +8,62 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from kafka import errors
 from kafka.future import Future
-from kafka.protocol.consumer import FetchRequest, IsolationLevel
 from kafka.record import MemoryRecords
 from kafka.structs import TopicPartition
 
 from stream_bandit.transport.base import Batch, OffsetOutOfRange, Record
 from stream_bandit.transport.kafka import tuning
 from stream_bandit.transport.kafka.config import ClientSettings
+from stream_bandit.transport.kafka.connections import BrokerConnections
 from stream_bandit.transport.kafka.faults import refusal
-from stream_bandit.transport.kafka.link import Link
+from stream_bandit.transport.kafka.leaders import Leaders
+from stream_bandit.transport.kafka.session import FetchSession
 
 _RETRY_S = 0.2
-_NAMED_TOPICS = 12  # the last version of Fetch that takes names rather than ids
-
-
-@dataclass(eq=False)
-class _FetchPosition:
-    """A seek makes a new one, which disowns any answer still on its way."""
-
-    position: int
-    fetched: Iterator[tuple[list[Record], int]] | None = None
-    error: Exception | None = None
-    retry_at: float = 0.0
+_CROWD = 64  # the partitions of one fetch from which busy ones get a fetch of their own
+_BUSY_S = 5.0
 
 
 class PythonReader:
+    """A call costs what has changed, however many partitions are idle.
+
+    A broker looks at every partition of a fetch each time, so busy ones are fetched apart from a crowd.
+    """
+
     def __init__(self, settings: ClientSettings, follow: bool) -> None:
-        self._link = Link(settings)
+        self._brokers = BrokerConnections(settings)
+        self._express = BrokerConnections(settings, beside=self._brokers)
+        self._leaders = Leaders(self._brokers)
         self._wait_ms = tuning.FOLLOW_WAIT_MS if follow else tuning.SCAN_WAIT_MS
-        self._cursors: dict[TopicPartition, _FetchPosition] = {}
-        self._fetches: dict[int, tuple[Future, dict[TopicPartition, _FetchPosition]]] = {}
-        self._lookup: Future | None = None
-        self._lookup_at = 0.0
-        self._stale = False
+        self._positions: dict[str, dict[int, int]] = defaultdict(dict)
+        self._sessions: dict[tuple[int, bool], FetchSession] = {}  # by leader, and whether for busy ones
+        self._last_read: dict[TopicPartition, float] = {}  # of the busy ones, oldest first
+        self._moved: dict[TopicPartition, float] = {}  # when to give each one's position to its leader
+        self._fetched: dict[TopicPartition, Iterator[tuple[list[Record], int]]] = {}
+        self._errors: dict[TopicPartition, Exception] = {}
         self._closed = False
         self._busy = threading.Lock()  # the transport may be closed from another thread
 
     def seek(self, topic: str, partition: int, offset: int) -> None:
         at = TopicPartition(topic, partition)
-        self._cursors[at] = _FetchPosition(offset)
-        if self._link.cluster.leader_for_partition(at) is None:
-            self._lookup_at = min(self._lookup_at, time.monotonic() - _RETRY_S)
+        self._withdraw(at)
+        self._positions[topic][partition], self._moved[at] = offset, 0.0
 
     def drop(self, topic: str) -> None:
-        self._cursors = {at: cursor for at, cursor in self._cursors.items() if at.topic != topic}
+        for partition in self._positions.pop(topic, ()):
+            self._withdraw(TopicPartition(topic, partition))
 
     def poll(self, timeout_s: float) -> list[Batch]:
         deadline = time.monotonic() + timeout_s
         with self._busy:
             while not (batches := self._take()) and not self._closed:
                 now = time.monotonic()
-                self._link.run(self._request(now), min(deadline, now + _RETRY_S))
+                self._brokers.run(self._request(now), min(deadline, now + _RETRY_S))
                 self._collect()
                 if time.monotonic() >= deadline:
                     return self._take()
@@ -72,102 +72,84 @@ class PythonReader:
     def close(self) -> None:
         self._closed = True
         with self._busy:
-            self._cursors = {}
-            self._link.close()
+            self._fetched, self._errors = {}, {}
+            self._express.close()
+            self._brokers.close()
+
+    def _withdraw(self, at: TopicPartition) -> None:
+        """Forget what was fetched, and disown any answer still on its way."""
+        for session in self._sessions.values():
+            session.remove(at)
+        self._moved.pop(at, None)
+        self._last_read.pop(at, None)
+        self._fetched.pop(at, None)
+        self._errors.pop(at, None)
 
     def _take(self) -> list[Batch]:
-        for cursor in self._cursors.values():
-            if error := cursor.error:
-                cursor.error = None
-                raise error
+        if self._errors:
+            raise self._errors.pop(next(iter(self._errors)))
         batches = []
-        for at, cursor in self._cursors.items():
-            if cursor.fetched:
-                try:
-                    records, position = next(cursor.fetched, ([], cursor.position))
-                except errors.KafkaError as damage:
-                    cursor.fetched, cursor.error = None, refusal(f"read {at.topic}", damage)
-                    continue
-                if len(records) < tuning.BATCH_RECORDS:
-                    cursor.fetched = None
-                if position > cursor.position:
-                    cursor.position = position
-                    batches.append(Batch(at.topic, at.partition, records, position))
+        for at, runs in list(self._fetched.items()):
+            positions = self._positions[at.topic]
+            try:
+                records, position = next(runs)
+            except errors.KafkaError as damage:
+                records, position, self._errors[at] = [], -1, refusal(f"read {at.topic}", damage)
+            if len(records) < tuning.BATCH_RECORDS:
+                del self._fetched[at]
+            if position > positions[at.partition]:
+                positions[at.partition], self._moved[at] = position, 0.0
+                self._last_read.pop(at, None)
+                self._last_read[at] = time.monotonic()
+                batches.append(Batch(at.topic, at.partition, records, position))
         return batches
 
     def _request(self, now: float) -> list[Future]:
         """Ask each idle broker for the partitions that it leads. Returns all that is awaited."""
-        wanted: dict[int, dict[TopicPartition, _FetchPosition]] = defaultdict(dict)
-        for at, cursor in self._cursors.items():
-            leader = self._link.cluster.leader_for_partition(at)
-            if leader is None or leader < 0:
-                self._stale = True
-            elif leader not in self._fetches and cursor.retry_at <= now:
-                wanted[leader][at] = cursor
-        self._look_up_leaders(now)  # first, or it would wait behind a parked fetch
-        for leader, cursors in wanted.items():
-            self._fetches[leader] = self._link.send(self._fetch_request(cursors), leader), cursors
-        return [future for future, _ in self._fetches.values()] + ([self._lookup] if self._lookup else [])
+        for at in list(takewhile(lambda at: self._last_read[at] < now - _BUSY_S, self._last_read)):
+            del self._last_read[at]
+            self._moved.setdefault(at, 0.0)
+        for at in [at for at, due in self._moved.items() if due <= now]:
+            self._place(at)
+        awaited = self._leaders.request(now)  # first, or it would wait behind a parked fetch
+        for session in self._sessions.values():
+            session.request()
+        return awaited + [session.answer for session in self._sessions.values() if session.answer]
 
-    def _look_up_leaders(self, now: float) -> None:
-        if self._stale and not self._lookup and now >= self._lookup_at + _RETRY_S:
-            _, self._lookup = self._link.metadata({at.topic for at in self._cursors})
-            self._lookup_at = now
-
-    def _fetch_request(self, cursors: dict[TopicPartition, _FetchPosition]) -> FetchRequest:
-        topic = FetchRequest.FetchTopic
-        return FetchRequest(
-            max_wait_ms=self._wait_ms,
-            min_bytes=1,
-            max_bytes=tuning.FETCH_BYTES,
-            isolation_level=IsolationLevel.READ_COMMITTED,
-            topics=[
-                topic(
-                    topic=at.topic,
-                    partitions=[
-                        topic.FetchPartition(
-                            partition=at.partition,
-                            fetch_offset=cursor.position,
-                            partition_max_bytes=tuning.PARTITION_BYTES,
-                        )
-                    ],
-                )
-                for at, cursor in cursors.items()
-            ],
-            max_version=_NAMED_TOPICS,
-        )
+    def _place(self, at: TopicPartition) -> None:
+        """Give a partition's position to the right session, once its leader is known."""
+        for session in self._sessions.values():
+            session.remove(at)
+        if (leader := self._leaders.of(at)) is None:
+            return
+        crowd = self._sessions.get((leader, False))
+        busy = at in self._last_read and crowd is not None and len(crowd.offsets) >= _CROWD
+        if (leader, busy) not in self._sessions:
+            brokers = self._express if busy else self._brokers
+            self._sessions[leader, busy] = FetchSession(brokers, leader, self._wait_ms)
+        self._sessions[leader, busy].put(at, self._positions[at.topic][at.partition])
+        del self._moved[at]
 
     def _collect(self) -> None:
-        if self._lookup and self._lookup.is_done:
-            self._stale, self._lookup = self._lookup.failed(), None
-        for leader in [leader for leader, (future, _) in self._fetches.items() if future.is_done]:
-            future, asked = self._fetches.pop(leader)
-            if future.failed() or future.value.error_code:
-                for cursor in asked.values():
-                    self._back_off(cursor)
-                continue
-            for topic in future.value.responses:
-                for answer in topic.partitions:
-                    at = TopicPartition(topic.topic, answer.partition_index)
-                    if self._cursors.get(at) is asked[at]:
-                        self._accept(at, asked[at], answer)
+        self._leaders.collect()
+        for session in self._sessions.values():
+            for at, answer in session.collect():
+                self._accept(at, answer)
 
-    def _accept(self, at: TopicPartition, cursor: _FetchPosition, answer: Any) -> None:
-        kind = errors.for_code(answer.error_code)
+    def _accept(self, at: TopicPartition, answer: Any) -> None:
+        kind = errors.KafkaConnectionError if answer is None else errors.for_code(answer.error_code)
+        position = self._positions[at.topic][at.partition]
         if kind is errors.OffsetOutOfRangeError:
-            cursor.error = OffsetOutOfRange(at.topic, at.partition, cursor.position)
+            self._errors[at] = OffsetOutOfRange(at.topic, at.partition, position)
         elif issubclass(kind, errors.RetriableError):
-            self._back_off(cursor)
+            self._withdraw(at)
+            self._leaders.doubt(at.topic)
+            self._moved[at] = time.monotonic() + _RETRY_S
         elif kind is not errors.NoError:
-            cursor.error = refusal(f"read {at.topic}", kind())
+            self._errors[at] = refusal(f"read {at.topic}", kind())
         elif answer.records:
             aborted = [(txn.first_offset, txn.producer_id) for txn in answer.aborted_transactions or ()]
-            cursor.fetched = committed_records(answer.records, aborted, cursor.position)
-            self._cursors[at] = self._cursors.pop(at)  # to the back: a full answer favours those in front
-
-    def _back_off(self, cursor: _FetchPosition) -> None:
-        self._stale = True
-        cursor.retry_at = time.monotonic() + _RETRY_S
+            self._fetched[at] = committed_records(answer.records, aborted, position)
 
 
 def committed_records(

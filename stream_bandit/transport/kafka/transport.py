@@ -3,18 +3,28 @@
 import threading
 import time
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from kafka import errors
 
 from stream_bandit.errors import StreamBanditError
-from stream_bandit.transport.base import Member, Reader, Receipt, Span, TopicSpec, Unreachable
+from stream_bandit.transport.base import (
+    Member,
+    Reader,
+    Receipt,
+    Span,
+    TopicSpec,
+    TopicUnavailable,
+    Unreachable,
+)
 from stream_bandit.transport.kafka.admin import Admin
 from stream_bandit.transport.kafka.config import ClientSettings
 from stream_bandit.transport.kafka.faults import is_final, refusal
 from stream_bandit.transport.kafka.member import GroupMember
+
+_VERDICT_S = 1.0
 
 
 class Writer(Protocol):
@@ -28,7 +38,9 @@ class Writer(Protocol):
 
     def done(self, ticket: Any) -> bool: ...
     def offset(self, ticket: Any, deadline: float) -> int: ...
-    def broken(self) -> bool: ...
+    def broken(self) -> bool:
+        """Whether to close it and start another."""
+
     def close(self) -> None: ...
 
 
@@ -41,7 +53,6 @@ class Clients(NamedTuple):
 class _Producer:
     writer: Writer
     sizes: dict[str, int] = field(default_factory=dict)
-    verdicts: dict[str, StreamBanditError] = field(default_factory=dict)
 
 
 class _Delivery(NamedTuple):
@@ -68,6 +79,7 @@ class KafkaTransport:
         self._admin = Admin(settings)
         self._lock = threading.Lock()
         self._producer: _Producer | None = None
+        self._verdicts: dict[str, tuple[float, StreamBanditError]] = {}  # with when they lapse
         self._readers: weakref.WeakSet[Reader] = weakref.WeakSet()
         self._members: list[GroupMember] = []
 
@@ -75,10 +87,19 @@ class KafkaTransport:
         return self._admin.topics()
 
     def describe(self, topic: str) -> TopicSpec | None:
-        return self._admin.describe(topic)
+        return self.describe_all([topic]).get(topic)
+
+    def describe_all(self, topics: Iterable[str]) -> dict[str, TopicSpec]:
+        return self._admin.describe_all(topics)
 
     def create(self, specs: Sequence[TopicSpec], replication_factor: int | None = None) -> None:
         self._admin.create(specs, replication_factor)
+
+    def delete(self, *topics: str) -> None:
+        self._admin.delete(topics)
+
+    def spans_of(self, topics: Iterable[str]) -> dict[str, dict[int, Span]]:
+        return self._admin.spans_of(topics)
 
     def spans(self, topic: str) -> dict[int, Span]:
         return self._admin.spans(topic)
@@ -124,20 +145,23 @@ class KafkaTransport:
         """Why a write failed. To a producer, a deleted topic or a changed password is only a timeout."""
         if is_final(error):
             return refusal(f"write to {topic}", error)
-        self._retire(producer)  # or it might go on trying, and deliver long after later writes
-        verdicts = producer.verdicts if producer else {}
-        if topic not in verdicts:
-            verdict: StreamBanditError = Unreachable(
-                f"Kafka at {self._settings.servers} did not acknowledge a write to {topic}"
-            )
-            try:
-                self._admin.size(topic, self._settings.timeout_s / 10)
-            except Unreachable:
-                pass
-            except StreamBanditError as cause:
-                verdict = cause
-            verdicts[topic] = verdict
-        return verdicts[topic].with_traceback(None)
+        if producer and producer.writer.broken():
+            self._retire(producer)
+        now = time.monotonic()
+        lapses_at, verdict = self._verdicts.get(topic, (0.0, None))
+        if verdict is None or lapses_at < now:  # else each of a thousand failed writes would ask again
+            verdict = self._diagnose(topic)
+            recent = {name: kept for name, kept in self._verdicts.items() if kept[0] >= now}
+            self._verdicts = recent | {topic: (time.monotonic() + _VERDICT_S, verdict)}
+        return verdict.with_traceback(None)
+
+    def _diagnose(self, topic: str) -> StreamBanditError:
+        try:
+            self._admin.spans(topic, self._settings.timeout_s / 10)
+        except StreamBanditError as cause:
+            if isinstance(cause, TopicUnavailable) or not isinstance(cause, Unreachable):
+                return cause
+        return Unreachable(f"Kafka at {self._settings.servers} did not acknowledge a write to {topic}")
 
     def _prepare(self, topic: str, partition: int) -> _Producer:
         size = self._admin.size(topic)

@@ -11,7 +11,6 @@ from typing import Any
 
 from kafka import errors
 from kafka.future import Future
-from kafka.net.compat import KafkaNetClient
 from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 from kafka.protocol.metadata import MetadataRequest
@@ -19,47 +18,46 @@ from kafka.protocol.metadata import MetadataRequest
 from stream_bandit.transport.kafka.config import ClientSettings
 
 
-def net_client(**config: Any) -> Any:
-    """kafka-python drops `allow_auto_create_topics`, and would bring a deleted topic back, wrongly set up."""
-    client = KafkaNetClient(**config)
-    client.cluster.config["allow_auto_create_topics"] = False
-    return client
+class BrokerConnections:
+    """Belongs to one thread at a time, except for `wake`."""
 
-
-class Link:
-    """Not safe for threads."""
-
-    def __init__(self, settings: ClientSettings) -> None:
-        self._net = NetworkSelector(slow_task_threshold_secs=0)
+    def __init__(self, settings: ClientSettings, beside: "BrokerConnections | None" = None) -> None:
+        """Made `beside` others, they know the same brokers, are run with them, and are closed first."""
+        self.net: Any = beside.net if beside else NetworkSelector(slow_task_threshold_secs=0)
+        self._owns_net = beside is None
         self._manager = KafkaConnectionManager(
-            self._net, **settings.for_kafka_python(), request_timeout_ms=settings.timeout_s * 1000
+            self.net, **settings.for_kafka_python(), request_timeout_ms=settings.timeout_s * 1000
         )
-        self._connections: dict[Any, Any] = {}
+        self._open: dict[Any, Any] = {}
         self._setup_s = settings.timeout_s
         self._turn = itertools.count()
-        self._answered: Any = None
-        self.cluster = self._manager.cluster
+        self._woken = False
+        #: The listed broker that answered the last request for metadata.
+        self.answered: Any = None
+        if beside:
+            self._manager.cluster = beside.cluster
+        self.cluster: Any = self._manager.cluster
 
     def send(self, request: Any, node: Any) -> Future:
         try:
             connection = self._manager.get_connection(node, refresh_metadata_on_err=False)
         except errors.KafkaError as error:
             return Future().failure(error)
-        self._connections[node] = connection
+        self._open[node] = connection
         if connection.initializing:  # a TLS handshake has no deadline of its own
-            self._net.call_later(self._setup_s, lambda: connection.initializing and connection.close())
+            self.net.call_later(self._setup_s, lambda: connection.initializing and connection.close())
         return connection.send_request(request)
 
     def any_node(self) -> Any:
         """The broker that last answered, else each known one and each bootstrap server in turn."""
         nodes = [broker.node_id for broker in (*self.cluster.brokers(), *self.cluster.bootstrap_brokers())]
-        return nodes[next(self._turn) % len(nodes)] if self._answered is None else self._answered
+        return nodes[next(self._turn) % len(nodes)] if self.answered is None else self.answered
 
     def metadata(self, topics: Iterable[str] | None) -> tuple[Any, Future]:
         """The node asked, and its answer to come. The brokers that it lists become known to `send`."""
         asked = None if topics is None else [MetadataRequest.MetadataRequestTopic(name=t) for t in topics]
         node = self.any_node()
-        self._answered = None
+        self.answered = None
         future = self.send(MetadataRequest(topics=asked, allow_auto_topic_creation=False), node)
         future.add_callback(self._learn, node)
         return node, future
@@ -68,32 +66,38 @@ class Link:
         self.cluster.update_metadata(response)
         if self.cluster.is_bootstrap(node):
             self._turn = itertools.count()
-            self._net.call_soon(lambda: self.hang_up(node))  # not from inside its own callback
+            self.net.call_soon(lambda: self.hang_up(node))  # not from inside its own callback
         else:
-            self._answered = node
+            self.answered = node
 
     def address(self, node: Any) -> tuple[str, int] | None:
         broker = self.cluster.broker_metadata(node)
         return (broker.host, broker.port) if broker else None
 
     def run(self, futures: Iterable[Future], deadline: float) -> None:
-        """Do I/O until one of the futures is done or the deadline has passed, and once in any case."""
+        """Do I/O until one of the futures is done, the deadline has passed or `wake` was called."""
         futures = list(futures)
-        while not any(future.is_done for future in futures):
+        while not self._woken and not any(future.is_done for future in futures):
             left_s = deadline - time.monotonic()
-            self._net.poll(timeout_ms=max(left_s, 0) * 1000)
+            self.net.poll(timeout_ms=max(left_s, 0) * 1000)
             if left_s <= 0:
-                self._net.drain()
-                self._net.poll(timeout_ms=0)  # a request leaves only once its socket is seen to be writable
-                return
+                self.net.drain()
+                self.net.poll(timeout_ms=0)  # a request leaves only once its socket is seen to be writable
+                break
+        self._woken = False
+
+    def wake(self) -> None:
+        self._woken = True
+        self.net.wakeup()
 
     def hang_up(self, node: Any) -> None:
         """With an error, or a connection with bytes unsent stays on offer, and its next request raises."""
-        if connection := self._connections.pop(node, None):
+        if connection := self._open.pop(node, None):
             connection.close(errors.KafkaConnectionError())
 
     def close(self) -> None:
-        for node in list(self._connections):
+        for node in list(self._open):
             self.hang_up(node)
         self._manager.close()
-        self._net.close()
+        if self._owns_net:
+            self.net.close()
