@@ -17,7 +17,7 @@ from stream_bandit.wire.pulls import Order
 from stream_bandit.wire.rewards import encode_reports
 from stream_bandit_producers.orders import OrderSource
 from stream_bandit_producers.outbox import Outbox
-from stream_bandit_producers.share import OrderShare
+from stream_bandit_producers.simulator.assignment import AssignedOrders
 from stream_bandit_producers.simulator.following import RunReader
 from stream_bandit_producers.simulator.levels import Level
 from stream_bandit_producers.simulator.options import SimulatorOptions
@@ -86,27 +86,27 @@ class Simulator:
         arms = ["arms"] if self._reader.terms.topic == self._topics.arms else []
         self._topics.ensure(self._transport, [*arms, "pulls", "rewards"])
         member = self._transport.member(f"{self._topics.name}.reward", self._topics.pulls)
-        share = OrderShare(member, self._topics.pulls, self._skipped, self._server.orders.keep_only)
+        assigned = AssignedOrders(member, self._topics.pulls, self._skipped, self._server.orders.keep_only)
         self._reader.start()
         log.info("serving the orders of %s", self._topics.pulls)
         with closing(member), closing(self._reader):
             while not stop.is_set():
-                self._step(share, stop)
+                self._step(assigned, stop)
             while self._site.has_delayed and not self._outbox.outage:  # no successor could send them
                 self._write(ReportsDue(self._site.rewards(math.inf)))
                 self._collect(wait=self._outbox.full)
             while self._outbox and self.state != "broker_unreachable":
                 self._collect(wait=True)
-            self._commit(share)
+            self._commit(assigned)
 
-    def _step(self, share: OrderShare, stop: threading.Event) -> None:
+    def _step(self, assigned: AssignedOrders, stop: threading.Event) -> None:
         self._reader.check()
         site_at = self._site.due_at() if self._reader.caught_up else math.inf
         wait_s = min(self._server.due_at(), site_at) - time.monotonic()
         held_up = self._outbox.full or bool(self._outbox.outage)
         if held_up:
             wait_s = _IDLE_S if self._outbox.outage else _LEAST_WAIT_S
-        for orders, source in share.poll(0 if wait_s <= 0 else min(max(wait_s, _LEAST_WAIT_S), _IDLE_S)):
+        for orders, source in assigned.poll(0 if wait_s <= 0 else min(max(wait_s, _LEAST_WAIT_S), _IDLE_S)):
             if self._clock() * 1000 <= source.expires_at:
                 if not self._learn_arms(orders, stop):
                     return
@@ -115,8 +115,8 @@ class Simulator:
             self._serve()
         # The answer is on its way, so the rest delays nobody.
         self._collect(wait=False)
-        if time.monotonic() >= share.commit_at:
-            self._commit(share)
+        if time.monotonic() >= assigned.commit_at:
+            self._commit(assigned)
 
     def _serve(self) -> None:
         now, unix_s, status = time.monotonic(), self._clock(), self._reader.status
@@ -167,6 +167,6 @@ class Simulator:
         for sources in self._outbox.collect(wait=wait):
             self._unwritten.subtract(sources)
 
-    def _commit(self, share: OrderShare) -> None:
+    def _commit(self, assigned: AssignedOrders) -> None:
         self._unwritten = +self._unwritten
-        share.commit(chain(self._unwritten, self._server.sources()))
+        assigned.commit(chain(self._unwritten, self._server.sources()))

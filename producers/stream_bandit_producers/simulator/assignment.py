@@ -1,4 +1,4 @@
-"""A producer's share of NAME.pulls, as one of a consumer group."""
+"""The partitions of NAME.pulls that a consumer group gives to one simulator."""
 
 import logging
 import time
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 _COMMIT_S = 0.5
 
 
-class OrderShare:
+class AssignedOrders:
     def __init__(
         self, member: Member, topic: str, skipped: SkippedRecords, keep_only: Callable[[frozenset[int]], None]
     ) -> None:
