@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from stream_bandit.wire.stamps import ArmRecord
+from stream_bandit.wire.stamps import ArmRecord, Stamp
 from stream_bandit_producers.arms import NewestArms
 from stream_bandit_producers.splits.race import key_of
 
@@ -19,12 +19,15 @@ class RecentArms(NewestArms[bytes]):
         self.by_key: dict[int, str] = {}
         #: The payloads that are never forgotten, such as a pinned arm's. None until the topic has shown one.
         self.kept: dict[str, bytes | None] = {}
+        self.kept_stamps: dict[str, Stamp] = {}  # of those among them that `alive` has forgotten
         self.forgot_some = False
         #: Changes whenever `retired` does.
         self.retirements_version = 0
 
     def update(self, record: ArmRecord) -> None:
         arm, size = record.id, self._size(record.id)
+        if (forgotten := self.kept_stamps.get(arm)) and forgotten.after(record.stamp):
+            return
         self.retirements_version += record.payload is None or arm in self.retired
         if not self.note(arm, record.stamp, record.payload):
             return
@@ -38,7 +41,9 @@ class RecentArms(NewestArms[bytes]):
         while len(self.alive) > MAX_RECENT_ARMS or self._bytes > MAX_RECENT_BYTES:
             oldest = next(iter(self.alive))
             self._bytes -= self._size(oldest)
-            del self.alive[oldest]
+            stamp, _ = self.alive.pop(oldest)
+            if oldest in self.kept:
+                self.kept_stamps[oldest] = stamp
             self.by_key.pop(key_of(oldest), None)
             self.forgot_some = True
 

@@ -41,6 +41,7 @@ class CatalogueReader:
                 if not self._keepers[arm]:
                     del self._keepers[arm]
                     self.arms.kept.pop(arm, None)
+                    self.arms.kept_stamps.pop(arm, None)
 
     def retire_unmet(self, arms: Collection[str]) -> None:
         """Those of these kept arms that the topic has not shown."""
