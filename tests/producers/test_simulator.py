@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import TopicMissing
 from tests.producers.rig import FlakyTransport, Rig, records
 from tests.support import wait_until
@@ -120,3 +121,21 @@ def test_a_deleted_topic_ends_the_simulator_by_name(rig):
     with pytest.raises(TopicMissing, match=r"x\.arms"):
         rig.running.result(30)
     rig.running = None
+
+
+def test_orders_are_served_without_the_right_to_read_the_status(caplog):
+    class Denying(FlakyTransport):
+        def describe(self, topic):
+            if topic.endswith(".status"):
+                raise StreamBanditError(f"cannot describe {topic}: access is denied")
+            return super().describe(topic)
+
+    rig = Rig(Denying())
+    rig.arm("a", 1.0)
+    rig.order(("1", "a", 10, 1.0))
+    rig.start()
+    try:
+        assert rig.answer("1")[0]["total"] == 10
+    finally:
+        rig.stop()
+    assert "access is denied. Splits" in caplog.text
