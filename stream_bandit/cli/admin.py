@@ -1,7 +1,8 @@
-"""`reset` and `topics`."""
+"""`delete`, `reset` and `topics`."""
 
 import shlex
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 import click
@@ -12,7 +13,38 @@ from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import Connection
 
 if TYPE_CHECKING:
+    from stream_bandit.service.admin import Administration
     from stream_bandit.transport.topics import Topics
+
+
+@contextmanager
+def administering(
+    connection: Connection, control_topic: str, *, only_looking: bool = False
+) -> Iterator["Administration"]:
+    """`only_looking` does without the control topic if the ACLs refuse it."""
+    from stream_bandit.service.admin import Administration
+    from stream_bandit.service.shared_io import SharedIO
+    from stream_bandit.transport.connect import connect
+
+    with closing(connect(connection)) as transport:
+        admin = Administration(SharedIO(transport), control_topic)
+        admin.refresh(optional=only_looking)
+        yield admin
+
+
+@click.command()
+@click.argument("name")
+@options.control_option
+@options.kafka_options
+@options.log_options
+def delete(name: str, control_topic: str, connection: Connection) -> None:
+    """End NAME, and delete its topics with all that it has learned.
+
+    A catalogue that it was given with --arms-topic, or that another experiment reads, is kept.
+    """
+    with administering(connection, control_topic) as admin:
+        deletion = admin.delete(name)
+    click.echo(f"deleted {name}" + "".join(f"; the catalogue {topic} is kept" for topic in deletion.kept))
 
 
 @click.command()

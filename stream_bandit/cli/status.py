@@ -1,23 +1,24 @@
-"""`status` and `list`: what the status topics say."""
+"""`status` and `list`: what the status topics and the control topic say."""
 
 import time
-from contextlib import closing
 from typing import TYPE_CHECKING
 
 import click
 
 from stream_bandit.cli import options
+from stream_bandit.cli.admin import administering
 from stream_bandit.cli.output import print_json
+from stream_bandit.cli.overrides import described
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.terminal import printable
-from stream_bandit.transport.base import Connection, TopicMissing
+from stream_bandit.transport.base import Connection
 
 if TYPE_CHECKING:
+    from stream_bandit.service.overview import Overview
     from stream_bandit.transport.topics import Topics
     from stream_bandit.wire.status import Status
 
-# A live consumer writes at least every 10 seconds.
-_SILENT_S = 30
+_MISSED_REFRESHES = 3
 _PAYLOAD_CHARACTERS = 200
 
 
@@ -25,17 +26,22 @@ def print_status(status: "Status", as_json: bool, fields: set[str] | None = None
     """`fields` limits the JSON form."""
     if as_json:
         print_json(status.model_dump(mode="json", include=fields))
-        return
-    for label, text in _lines(status):
+    else:
+        _print_lines([("state", _state(status)), *_lines(status)])
+
+
+def _print_lines(lines: list[tuple[str, str]]) -> None:
+    for label, text in lines:
         click.echo(f"{label:<12}{printable(text)}")
 
 
 def _lines(status: "Status") -> list[tuple[str, str]]:
     from pydantic_core import to_json
 
-    lines = [("state", _state(status))]
+    lines: list[tuple[str, str]] = []
+    warnings = [("warning", warning) for warning in status.warnings]
     if status.algorithm is None:
-        return lines
+        return warnings
     if status.champion is not None:
         payload = to_json(status.champion_payload).decode()
         standing = _standing(
@@ -61,7 +67,7 @@ def _lines(status: "Status") -> list[tuple[str, str]]:
         ("pass", f"{status.passes}, {status.pass_progress:.0%} read{ends}"),
         ("pulls", f"{status.pulls:,}{horizon} in {status.rounds:,} rounds"),
         ("reward", f"{status.total_reward:,.1f}{regret}"),
-        *(("warning", warning) for warning in status.warnings),
+        *warnings,
     ]
 
 
@@ -71,9 +77,17 @@ def _state(status: "Status") -> str:
         return "reset, not started again"
     if status.state != "finished" and not status.running:
         return "stopped"
-    if status.running and silent_ms > _SILENT_S * 1000:
+    if status.running and silent_ms > _MISSED_REFRESHES * status.refresh_ms:
         return f"{status.state}, but no word from the consumer for {_spoken(silent_ms)}"
     return status.state
+
+
+def _overall_state(overview: "Overview") -> str:
+    if overview.failure:
+        return "failed"
+    if overview.epoch < 0:
+        return "waiting for a worker" if overview.submitted else "not started"
+    return _state(overview)
 
 
 def _standing(arm: str, mean: float | None, interval: tuple[float, float] | None, pulls: int) -> str:
@@ -91,72 +105,60 @@ def _spoken(ms: float) -> str:
 
 @click.command()
 @options.topic_options
+@options.control_option
 @options.json_option
 @options.kafka_options
 @options.log_options
-def status(topics: "Topics", as_json: bool, connection: Connection) -> None:
+def status(topics: "Topics", control_topic: str, as_json: bool, connection: Connection) -> None:
     """Show the champion of NAME, its runners-up, and how far the run has come."""
-    from stream_bandit.transport.connect import connect
-    from stream_bandit.transport.scan import Scanner
-    from stream_bandit.transport.status import read_status
-
-    with closing(connect(connection)) as transport:
-        try:
-            found = read_status(transport, Scanner(transport), topics.status)
-        except TopicMissing:
-            found = None
-    if found is None:
+    with administering(connection, control_topic, only_looking=True) as admin:
+        [overview], facts = admin.overviews([topics.name]), admin.control[topics.name].facts
+    if overview.epoch < 0 and not (overview.failure or overview.warnings):
+        remedy = "a `worker`" if overview.submitted else f"it with `stream-bandit run {topics.name}`"
         raise StreamBanditError(
-            f"{topics.name} has no status yet: start it with `stream-bandit run {topics.name}` "
-            "(or, if it is submitted, a `worker`), or see `stream-bandit list`"
+            f"{topics.name} has no status yet: start {remedy}, or see `stream-bandit list`"
         )
-    print_status(found, as_json)
+    if as_json:
+        print_status(overview, as_json)
+        return
+    notes = [("failure", overview.failure or ""), ("overrides", described(facts))]
+    _print_lines(
+        [("state", _overall_state(overview)), *(note for note in notes if note[1]), *_lines(overview)]
+    )
 
 
 @click.command("list")
+@options.control_option
 @options.json_option
 @options.kafka_options
 @options.log_options
-def list_experiments(as_json: bool, connection: Connection) -> None:
+def list_experiments(control_topic: str, as_json: bool, connection: Connection) -> None:
     """List the experiments on the cluster."""
-    from stream_bandit.transport.connect import connect
-    from stream_bandit.transport.scan import Scanner
-    from stream_bandit.transport.status import read_status
-    from stream_bandit.wire.status import Summary
+    from stream_bandit.service.admin import experiments_among
+    from stream_bandit.service.overview import Listing
 
-    rows = [("NAME", "STATE", "ALGORITHM", "PASS", "PULLS", "CHAMPION")]
-    with closing(connect(connection)) as transport:
-        topics, scanner = set(transport.topics()), Scanner(transport)
-        for name in sorted(
-            {topic.rpartition(".")[0] for topic in topics if topic.endswith((".arms", ".state"))}
-        ):
-            ran = {f"{name}.state", f"{name}.status"} <= topics
-            if not ran and f"{name}.arms" not in topics:
-                continue
-            found = read_status(transport, scanner, f"{name}.status") if ran else None
-            result = found or Summary()
-            if as_json:
-                fields = result.model_dump(mode="json", include=set(Summary.model_fields))
-                print_json(
-                    {
-                        "name": name,
-                        "state": found and found.state,
-                        "running": bool(found and found.running),
-                        **fields,
-                    }
-                )
-            state = _state(found) if found else "not started"
-            rows.append(
-                (
-                    name,
-                    state,
-                    result.algorithm or "",
-                    str(result.passes),
-                    f"{result.pulls:,}",
-                    result.champion or "",
-                )
+    with administering(connection, control_topic, only_looking=True) as admin:
+        topics = set(admin.io.transport.topics())
+        fed = {topic.removesuffix(".arms") for topic in topics if topic.endswith(".arms")}
+        overviews = admin.overviews(sorted({*experiments_among(topics), *fed, *admin.control.names()}))
+    if as_json:
+        for each in overviews:
+            print_json(
+                Listing(**dict(each)).model_dump(mode="json") | ({"state": None} if each.epoch < 0 else {})
             )
-    if not as_json:
-        widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
-        for row in rows:
-            click.echo(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+        return
+    rows = [("NAME", "STATE", "ALGORITHM", "PASS", "PULLS", "CHAMPION"), *map(_row, overviews)]
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]
+    for row in rows:
+        click.echo(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+    for each in overviews:
+        coded = zip(each.warning_codes, each.warnings, strict=False)
+        faults = [each.failure, *(text for code, text in coded if code == "bad_control_record")]
+        for fault in dict.fromkeys(filter(None, faults)):
+            click.echo(printable(f"{each.name}: {fault}"))
+
+
+def _row(overview: "Overview") -> tuple[str, ...]:
+    state = _overall_state(overview) + ", paused" * overview.paused + ", pinned" * bool(overview.pinned)
+    figures = str(overview.passes), f"{overview.pulls:,}"
+    return overview.name, state, overview.algorithm or "", *figures, overview.champion or ""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stream_bandit.cli import options, values
+from stream_bandit.cli.admin import administering
 from stream_bandit.cli.options import option
 from stream_bandit.cli.policy_options import find_policies_here
 from stream_bandit.cli.run import run_options
@@ -15,17 +16,25 @@ from stream_bandit.transport.base import Connection
 if TYPE_CHECKING:
     from stream_bandit.service.config import RunConfig
 
-_control_option = option(
-    "--control-topic", default="stream-bandit.control", metavar="TOPIC", help="Names the pool of workers."
+_POOL_OPTIONS = (
+    option("--max-experiments", type=values.count, default=2000, help="Limit on one worker's experiments."),
+    option(
+        "--allow-policy", multiple=True, metavar="MODULE:CLASS", help="A policy of your own that may be run."
+    ),
+    *options.creation_options,
 )
 
 
+def pool_options(command: options.Command) -> options.Command:
+    for add in reversed(_POOL_OPTIONS):
+        command = add(command)
+    return command
+
+
 @click.command()
-@_control_option
-@option("--max-experiments", type=values.count, default=1000, help="Limit on the experiments of this worker.")
-@option("--allow-policy", multiple=True, metavar="MODULE:CLASS", help="A policy of your own that may be run.")
-@options.creation_options[0]
-@options.creation_options[1]
+@options.control_option
+@pool_options
+@click.option("--child", is_flag=True, hidden=True, help="Started by `serve`.")
 @options.metrics_options(9464)
 @options.kafka_options
 @options.log_options
@@ -35,6 +44,7 @@ def worker(
     allow_policy: tuple[str, ...],
     no_create_topics: bool,
     replication_factor: int | None,
+    child: bool,
     listen: tuple[str, int],
     connection: Connection,
 ) -> None:
@@ -53,43 +63,40 @@ def worker(
     with closing(connect(connection)) as transport:
         ensure_control(transport, control_topic, not no_create_topics, replication_factor)
         pool = Worker(transport, stop, control_topic, max_experiments, allow_policy)
-        with serve_metrics(pool.host.registry, *listen, lambda: pool.host.outage.cause):
+        with serve_metrics(pool.host.registry, *listen, lambda: pool.host.outage.cause) as port:
+            if child:
+                from stream_bandit.serve.child import attach_to_parent
+
+                attach_to_parent(port, stop)
             pool.run()
 
 
 @click.command()
 @run_options
-@_control_option
+@options.control_option
 @options.kafka_options
 @options.log_options
 def submit(config: "RunConfig", control_topic: str, connection: Connection) -> None:
     """Have the workers run NAME, with the options of `run`."""
-    from stream_bandit.service import control
-    from stream_bandit.service.shared_io import SharedIO
-    from stream_bandit.service.startup import vet
-    from stream_bandit.transport.connect import connect
+    from stream_bandit.service.control import ensure_control
+    from stream_bandit.service.provision import provision_one
 
     topics = config.topics
-    with closing(connect(connection)) as transport:
-        control.ensure_control(transport, control_topic, topics.create, topics.replication_factor)
-        vet(config, SharedIO(transport))
-        control.submit(transport, control_topic, config)
+    with administering(connection, control_topic) as admin:
+        ensure_control(admin.io.transport, control_topic, topics.create, topics.replication_factor)
+        admin.check_not_deleting(topics.name)
+        provision_one(admin.io.transport, config)
+        admin.submit(config)
     click.echo(f"submitted {topics.name}")
 
 
 @click.command()
 @click.argument("name")
-@_control_option
+@options.control_option
 @options.kafka_options
 @options.log_options
 def cancel(name: str, control_topic: str, connection: Connection) -> None:
     """Have the workers stop NAME. Its state is kept, and `submit` carries on from it."""
-    from stream_bandit.service import control
-    from stream_bandit.transport.connect import connect
-    from stream_bandit.transport.topics import check_name
-
-    check_name(name, "an experiment")
-    check_name(control_topic, "a topic")
-    with closing(connect(connection)) as transport:
-        control.cancel(transport, control_topic, name)
+    with administering(connection, control_topic) as admin:
+        admin.cancel(name)
     click.echo(f"cancelled {name}")

@@ -40,10 +40,13 @@ class ArmSupply:
         self._lookahead = Lookahead(config, state, io)
         self._terms = config.arms_terms
         self._records_seen = -1
+        self._may_be_fed = True  # else only a new record can make it so
         self._first_seen_at = self._changed_at = 0
 
     def fed(self) -> bool:
         """Whether the first pass may begin. A feed in progress must not cut it short."""
+        if not self._may_be_fed:
+            return False
         records = sum(end - start for start, end in self._io.transport.spans(self._topic).values())
         settings, now = self._config.settings, self._io.now_ms()
         if records != self._records_seen:
@@ -55,7 +58,8 @@ class ArmSupply:
                 self._first_seen_at = now
             self._records_seen, self._changed_at = records, now
         if settings.arm_count or not records:
-            return records >= (settings.arm_count or 1)
+            self._may_be_fed = records >= (settings.arm_count or 1)
+            return self._may_be_fed
         # An endless run of a policy that takes in arrivals as it goes loses nothing by starting early.
         eager = settings.horizon is None and not self._engine.policy_class.waits
         return now - self._changed_at >= _STILL_MS or now - self._first_seen_at >= (
@@ -83,6 +87,7 @@ class ArmSupply:
 
     def survey(self) -> Mapping[int, Span]:
         """Fresh offsets. Reports what has been removed, and moves the tail past it."""
+        self._may_be_fed = True
         spans = self._io.transport.spans(self._topic)
         if any(spans.get(partition, Span(0, 0)).end < end for partition, end in self._view.tail.items()):
             raise damaged(self._config.topics.name, f"the topic {self._topic} was deleted and made anew")
@@ -113,6 +118,7 @@ class ArmSupply:
 
     def take(self, batch: Batch) -> None:
         """Records of the tail."""
+        self._may_be_fed = True
         start = self._view.tail.get(batch.partition)
         if start is not None and batch.position > start:
             fetched = self._parse(batch, start)

@@ -1,19 +1,18 @@
-"""Declaring experiments on the control topic, and reading those declarations."""
+"""Reading and writing the control topic."""
 
-from contextlib import closing
-from dataclasses import fields
+from collections.abc import Callable, Mapping
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from stream_bandit.errors import InputError
-from stream_bandit.limits import Limits
-from stream_bandit.policies.settings import Settings, stored_settings
 from stream_bandit.service.config import RunConfig
-from stream_bandit.transport.base import Record, TopicSpec, Transport
-from stream_bandit.transport.scan import Scanner
-from stream_bandit.transport.topics import CATALOGUE, Topics, check_name
-from stream_bandit.wire.base import Rejected, parse
-from stream_bandit.wire.control import Submission
+from stream_bandit.service.declaration import config_of, declaration_of
+from stream_bandit.service.shared_io import SharedIO
+from stream_bandit.transport.base import Batch, Span, TopicSpec, Transport
+from stream_bandit.transport.control import ControlState, Entry
+from stream_bandit.transport.topics import CATALOGUE, check_name
+from stream_bandit.wire.base import FORMAT
+from stream_bandit.wire.control import Facts
 
 # Also the most workers that can share the experiments.
 _PARTITIONS = 32
@@ -30,67 +29,88 @@ def ensure_control(transport: Transport, topic: str, create: bool, replication_f
         transport.create([TopicSpec(topic, _PARTITIONS, CATALOGUE)], replication_factor)
 
 
-def submit(transport: Transport, topic: str, config: RunConfig) -> None:
-    submission = Submission(
-        settings=stored_settings(config.settings),
-        limits=vars(config.limits),
-        arms_topic=config.topics.arms_topic,
-        create_topics=config.topics.create,
-        replication_factor=config.topics.replication_factor,
-        order_timeout_ms=config.terms.order_timeout_ms,
-        reward_wait_ms=config.terms.reward_wait_ms,
-        default_reward=config.default_reward,
-    )
-    key = config.topics.name.encode()
-    found = _whereabouts(transport, topic, key)
-    home = max(found, key=found.__getitem__, default=None)
-    _withdraw(transport, topic, key, found, keep=home)
-    transport.send(topic, submission.model_dump_json().encode(), key, home).wait()
+class ControlLog:
+    """All of the topic, as of the last `catch_up`, which must come before a write. One thread at a time."""
 
+    def __init__(
+        self, io: SharedIO, topic: str, on_change: Callable[[set[str]], None] = lambda names: None
+    ) -> None:
+        check_name(topic, "a topic")
+        self._io, self.topic, self._on_change = io, topic, on_change
+        self.state = ControlState(config_of)
 
-def cancel(transport: Transport, topic: str, name: str) -> None:
-    key = name.encode()
-    found = _whereabouts(transport, topic, key) if transport.describe(topic) else {}
-    if not any(found.values()):
-        raise InputError(f"{name} is not submitted on {topic}")
-    _withdraw(transport, topic, key, found)
+    def __getitem__(self, name: str) -> Entry:
+        return self.state.get(name)
 
+    @property
+    def exists(self) -> bool:
+        return bool(self.state.positions)
 
-def _withdraw(
-    transport: Transport, topic: str, key: bytes, found: dict[int, bool], keep: int | None = None
-) -> None:
-    for partition, live in found.items():
-        if live and partition != keep:
-            transport.send(topic, None, key, partition).wait()
+    def names(self) -> list[str]:
+        return [name for name in self.state.entries if self.lists(name)]
 
+    def lists(self, name: str) -> bool:
+        """An id may outlast a delete, and so may a failure that a worker wrote just then."""
+        entry = self[name]
+        return bool(entry.submission or entry.faults or entry.facts.model_fields_set - {"id", "failure"})
 
-def _whereabouts(transport: Transport, topic: str, key: bytes) -> dict[int, bool]:
-    """Whether the key is live, for each partition that has it. Clients hash keys in different ways."""
-    with closing(Scanner(transport)) as scanner:
-        return {
-            partition: record.value is not None
-            for partition, span in transport.spans(topic).items()
-            for record in scanner.read(topic, partition, *span)
-            if record.key == key
+    def config(self, name: str) -> RunConfig | None:
+        submission = self[name].submission
+        return config_of(name, submission) if submission else None
+
+    def catch_up(self) -> None:
+        """Raises `TopicMissing`."""
+        spans = self._io.transport.spans(self.topic)
+        if any(spans.get(partition, Span(0, 0)).end < at for partition, at in self.state.positions.items()):
+            known, self.state = set(self.state.entries), ControlState(config_of)  # the topic was made anew
+            self._io.follower.start_over(self.topic)
+            self._on_change(known)
+        read = self.state.positions
+        for partition, span in spans.items():
+            read[partition] = max(span.start, read.get(partition, 0))
+        unread = {
+            (self.topic, partition): Span(read[partition], end) for partition, (_, end) in spans.items()
         }
+        for batch in self._io.scanner.read_many(unread):
+            self.take(batch)
 
+    def follow(self) -> None:
+        """Catch up, and take later records from the process's follower."""
+        self.catch_up()
+        for partition, position in self.state.positions.items():
+            self._io.follower.follow(self.topic, partition, position, self)
 
-def read_submission(name: str, record: Record) -> RunConfig:
-    """Raises `Rejected`."""
-    found = parse(Submission, record.value)
-    for given, kind in ((found.settings, Settings), (found.limits, Limits)):
-        if unknown := given.keys() - {field.name for field in fields(kind)}:
-            raise Rejected("malformed", f"{min(unknown)[:80]!r} is not one of its {kind.__name__.lower()}")
-    try:
-        return RunConfig(
-            Topics(name, found.arms_topic, found.create_topics, found.replication_factor),
-            TypeAdapter(Settings).validate_python(found.settings),
-            found.order_timeout_ms / 1000,
-            found.reward_wait_ms / 1000,
-            found.default_reward,
-            TypeAdapter(Limits).validate_python(found.limits),
+    def take(self, batch: Batch) -> None:
+        self._on_change(self.state.take(batch))
+
+    def lost_place(self) -> None:
+        """The next `follow` finds it again."""
+
+    def declare(self, config: RunConfig) -> None:
+        self._write({config.topics.name: declaration_of(config).model_dump_json().encode()})
+
+    def withdraw(self, name: str) -> None:
+        self._write({name: None})
+
+    def set_facts(self, name: str, facts: Mapping[str, object]) -> None:
+        """A fact at its default takes no room on the topic."""
+        self._write(
+            {
+                f"{name}/{fact}": None
+                if value == Facts.model_fields[fact].default
+                else to_json({"v": FORMAT, fact: value})
+                for fact, value in facts.items()
+            }
         )
-    except ValidationError as error:
-        raise Rejected.of(error) from None
-    except InputError as error:
-        raise Rejected("malformed", str(error)) from None
+
+    def _write(self, values: Mapping[str, bytes | None]) -> None:
+        """Each value goes where its key already lies, and the key is cleared everywhere else."""
+        records: list[tuple[bytes | None, bytes, int | None]] = []
+        for key, value in values.items():
+            places = self.state.partitions(key)
+            home = [] if value is None else [(value, key.encode(), places.pop(0) if places else None)]
+            records += [*home, *((None, key.encode(), partition) for partition in places)]
+        for receipt in [self._io.transport.send(self.topic, *record) for record in records]:
+            receipt.wait()
+        if records:
+            self.catch_up()

@@ -16,53 +16,59 @@ An outage leads from REPLAYING or LEADING back to LOCATING. A record that raises
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from enum import Enum
 
 from stream_bandit.engine.engine import Need
 from stream_bandit.service.arms import ArmSupply
+from stream_bandit.service.cadence import Cadence, Timetable
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.orders import Dispatcher
 from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.startup import take_over
 from stream_bandit.service.status import StatusWriter, describe
 from stream_bandit.service.store import damaged
-from stream_bandit.transport.base import Batch
+from stream_bandit.transport.base import Batch, Span
 from stream_bandit.wire.rewards import parse_reports
 from stream_bandit.wire.status import State, Status
 
 log = logging.getLogger(__name__)
 
-_CHORES_S = 0.1
-_STATUS_S = 0.5
 _SAVE_S = 10.0  # without a round, so that a restart has little to read again
 _READING_S = 0.25  # in one turn, so that a long read holds up neither rewards nor a stop
 _SILENCE_MS = 5000
 _REST_PER_SNAPSHOT = 4  # while rewards trickle in, large snapshots take a fifth of the time
 
 
-Phase = Enum("Phase", "LOCATING REPLAYING LEADING STOPPED FAULTED")
+ConsumerPhase = Enum("ConsumerPhase", "LOCATING REPLAYING LEADING STOPPED FAULTED")
 
 
 class Experiment:
     def __init__(
-        self, config: RunConfig, io: SharedIO, on_round: Callable[[float], None], check_every_s: float = 1.0
+        self,
+        config: RunConfig,
+        io: SharedIO,
+        on_round: Callable[[float], None],
+        cadence: Cadence | None = None,
     ) -> None:
-        """`on_round` is told how long each round took."""
-        self.config, self._io, self._on_round, self._check_every_s = config, io, on_round, check_every_s
+        """Its topics must exist. `on_round` is told how long each round took."""
+        self.config, self._io, self._on_round = config, io, on_round
         self._store, self.run = take_over(config, io)
         self._engine, self._view, self._ledger = self.run.engine, self.run.view, self.run.ledger
         self._arms = ArmSupply(config, self.run, io)
-        self._orders = Dispatcher(config, self.run, io, self._store.epoch)
+        self._dispatcher = Dispatcher(config, self.run, io, self._store.epoch)
         self._status_writer = StatusWriter(io.transport, config.topics.status, self._store)
         self.started_at = io.now_ms()
         self.rewards_end = self._ledger.position
-        self.phase = Phase.LOCATING
+        self.phase = ConsumerPhase.LOCATING
         # Until then the counters lie below those last scraped, which Prometheus would take for a reset.
         self.replayed = not self._view.rounds or self._view.finished
         self._replay_to = 0
         self._fault: Exception | None = None
-        self._check_at = self._chores_at = self._status_at = self._round_at = 0.0
+        self.timetable = Timetable(cadence or Cadence(), io.clock)
+        #: When the next turn is wanted. A record makes that at once.
+        self.due_at = self._round_at = 0.0
+        self._arm_starts: dict[int, int] = {}
         self._last_round_at: float | None = None
         self._saved_at, self._saved_place = io.clock(), self._place()
         self._warned: set[str] = set()
@@ -70,13 +76,15 @@ class Experiment:
 
     @property
     def done(self) -> bool:
-        return self.phase is Phase.STOPPED
+        return self.phase is ConsumerPhase.STOPPED
 
     def take(self, batch: Batch) -> None:
+        self.due_at = 0.0
+        self.timetable.stir()
         try:
             (self._take_rewards if batch.topic == self.config.topics.rewards else self._arms.take)(batch)
         except Exception as fault:
-            self.phase, self._fault = Phase.FAULTED, fault
+            self.phase, self._fault = ConsumerPhase.FAULTED, fault
 
     def _take_rewards(self, batch: Batch) -> None:
         take, start = self._ledger.take, self._ledger.position
@@ -86,31 +94,35 @@ class Experiment:
         self._ledger.position = max(start, batch.position)
 
     def lost_place(self) -> None:
-        self._check_at = 0.0
+        self.timetable.checked_at, self.due_at = -math.inf, 0.0
 
     def after_outage(self) -> None:
-        self._orders.hold_ticks()
-        if self.phase in (Phase.REPLAYING, Phase.LEADING):
-            self.phase, self._check_at = Phase.LOCATING, 0.0
+        self._dispatcher.hold_ticks()
+        if self.phase in (ConsumerPhase.REPLAYING, ConsumerPhase.LEADING):
+            self.phase = ConsumerPhase.LOCATING
+            self.lost_place()
 
     def turn(self) -> float:
         """Returns the seconds until the next turn is due, if no record comes first."""
         if self._fault:
             raise self._fault
         now = self._io.clock()
-        if now >= self._check_at and not self._view.finished:
+        if now >= self.timetable.check_due() and not self._view.finished:
             self._check()
-        if self.phase is Phase.REPLAYING and self._ledger.position >= self._replay_to:
-            self.phase, self.replayed = Phase.LEADING, True
+        if self.phase is ConsumerPhase.REPLAYING and self._ledger.position >= self._replay_to:
+            self.phase, self.replayed = ConsumerPhase.LEADING, True
         # The rest after a large snapshot lets more orders settle into the next round, if any are left.
         rested = now >= self._round_at or not (self._view.open_orders or self._view.open_splits)
-        reading = self.phase is Phase.LEADING and rested and self._view.passes > 0 and self._advance(now)
+        reading = (
+            self.phase is ConsumerPhase.LEADING and rested and self._view.passes > 0 and self._advance(now)
+        )
         if self._view.finished:
             self.stop()
-        elif now >= self._chores_at:
+        elif now >= self.timetable.chores_due():
             self._chores(now)
-        due_at = min(at for at in (self._chores_at, self._round_at, math.inf) if at > now)
-        return 0.0 if reading else due_at - now
+        later = (self.timetable.chores_due(), self._round_at, math.inf)
+        self.due_at = math.inf if self.done else now if reading else min(at for at in later if at > now)
+        return self.due_at - now
 
     def stop(self) -> None:
         """Leave a snapshot and a status. A run that never ordered leaves no settings to be bound by."""
@@ -119,8 +131,24 @@ class Experiment:
         self._store.write(self.run.save() if self._view.rounds else None)
         self._store.trim(now=True)
         self._publish(self._describe().model_copy(update={"running": False}))
-        self.phase = Phase.STOPPED
+        self.phase = ConsumerPhase.STOPPED
         self._io.follower.leave(self)
+
+    def confirm(self, spans: Mapping[str, Mapping[int, Span]]) -> None:
+        """Fresh offsets, taken for many experiments at once. With no surprise, they stand for a check."""
+        topics = self.config.topics
+        state, rewards, arms = (spans.get(topic) for topic in (topics.state, topics.rewards, topics.arms))
+        if (
+            state
+            and rewards
+            and arms
+            and self.timetable.checked_at > -math.inf
+            and self._store.ends_at(state[0].end)
+            and rewards[0].start <= self._ledger.position <= rewards[0].end
+            and {partition: span.start for partition, span in arms.items()} == self._arm_starts
+            and all(arms[partition].end >= at for partition, at in self._view.tail.items())
+        ):
+            self.rewards_end, self.timetable.checked_at = rewards[0].end, self._io.clock()
 
     def _check(self) -> None:
         """Notice a successor, an outage, deleted topics, removed records and added partitions."""
@@ -133,13 +161,14 @@ class Experiment:
             self.run.rejections.removed("rewards", 0, self._ledger.position, start)
             self._ledger.position = start
         self._io.follower.follow(topics.rewards, 0, self._ledger.position, self)
-        if self._view.passes:
-            (self._arms.catch_up if self.phase is Phase.LOCATING else self._arms.survey)()
-            for partition, offset in self._view.tail.items():
-                self._io.follower.follow(topics.arms, partition, offset, self)
-        if self.phase is Phase.LOCATING:
-            self.phase, self._replay_to = Phase.REPLAYING, self.rewards_end
-        self._check_at = self._io.clock() + self._check_every_s
+        behind = self._view.passes and self.phase is ConsumerPhase.LOCATING
+        arms = self._arms.catch_up() if behind else self._arms.survey()
+        self._arm_starts = {partition: span.start for partition, span in arms.items()}
+        for partition, span in arms.items():  # before the first pass, a record only says to look again
+            self._io.follower.follow(topics.arms, partition, self._view.tail.get(partition, span.end), self)
+        if self.phase is ConsumerPhase.LOCATING:
+            self.phase, self._replay_to = ConsumerPhase.REPLAYING, self.rewards_end
+        self.timetable.checked_at = self._io.clock()
 
     def _advance(self, now: float) -> bool:
         """Run the policy, and send what it orders. True if it is still reading arms."""
@@ -148,13 +177,14 @@ class Experiment:
             self._arms.serve(need)
             if self._io.clock() - now > _READING_S:
                 return True
-        self._orders.open_round(self._engine.take_progress())
-        if self._orders.unsent:
+        self._dispatcher.open_round(self._engine.take_progress())
+        if self._dispatcher.unsent:
             self._save()
-            self._orders.send_round()
+            self._dispatcher.send_round()
             if self._last_round_at is not None:
                 self._on_round(now - self._last_round_at)
             self._last_round_at = now
+            self.timetable.stir()
             self._store.trim()
         return False
 
@@ -174,18 +204,18 @@ class Experiment:
             self._check()
         if self._view.passes:
             self._arms.look_ahead()
-        if self.phase is Phase.LEADING and not self._orders.unsent:
-            self._orders.send_stalled()
-            if self._orders.tick_due():
+        if self.phase is ConsumerPhase.LEADING and not self._dispatcher.unsent:
+            self._dispatcher.send_stalled()
+            if self._dispatcher.tick_due():
                 self._store.verify()
-                self._orders.tick()
+                self._dispatcher.tick()
             if now >= max(self._saved_at + _SAVE_S, self._round_at) and self._place() != self._saved_place:
                 self._save()
                 self._store.trim()
-        if self.phase is Phase.LEADING and now >= self._status_at:
+        if self.phase is ConsumerPhase.LEADING and now >= self.timetable.status_due():
             self._publish(self._describe())
-            self._status_at = now + _STATUS_S * self._check_every_s
-        self._chores_at = self._io.clock() + _CHORES_S * self._check_every_s
+            self.timetable.described_at = now
+        self.timetable.chores_at = self._io.clock()
 
     def _describe(self) -> Status:
         now = self._io.now_ms()
@@ -200,6 +230,7 @@ class Experiment:
         return describe(self.config, self.run, state, self._store.epoch, now)
 
     def _publish(self, status: Status) -> None:
+        status.refresh_ms = round(1000 * self.timetable.cadence.refresh_s)
         self._status_writer.publish(status)
         self.status = status
         for code, text in zip(status.warning_codes, status.warnings, strict=True):

@@ -1,6 +1,7 @@
 """The loop of a process that runs experiments: give each its turn, wait for records, outlast outages."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -8,9 +9,11 @@ from contextlib import contextmanager, suppress
 
 from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.monitor import new_registry
+from stream_bandit.service.cadence import Cadence
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.experiment import Experiment
 from stream_bandit.service.metrics import ConsumerMetrics
+from stream_bandit.service.provision import provision_one
 from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.transport.base import OffsetOutOfRange, Transport, Unreachable
 from stream_bandit.transport.outage import Outage
@@ -21,6 +24,7 @@ log = logging.getLogger(__name__)
 _LONGEST_WAIT_S = 0.1
 # Blocked for this long, a step has sat out an outage too short to raise.
 _STALL_S = 2.0
+_CHECKED_AT_ONCE = 50  # more would hold up a busy neighbour
 
 
 class Host:
@@ -29,7 +33,7 @@ class Host:
         self.experiments: dict[str, Experiment] = {}
         self.outage = Outage()
         self.registry = new_registry()
-        self._stop, self._check_every_s = stop, check_every_s
+        self._stop, self._cadence = stop, Cadence(check_every_s)
         self._metrics = ConsumerMetrics(
             self.registry, lambda: list(self.experiments.values()), lambda: bool(self.outage)
         )
@@ -43,7 +47,8 @@ class Host:
         def on_round(seconds: float) -> None:
             histogram.observe(seconds)
 
-        experiment = self.experiments[name] = Experiment(config, self.io, on_round, self._check_every_s)
+        experiment = self.experiments[name] = Experiment(config, self.io, on_round, self._cadence)
+        self._cadence.experiments = len(self.experiments)
         histogram = self._metrics.round_duration.labels(name)
         return experiment
 
@@ -51,9 +56,11 @@ class Host:
         if experiment := self.experiments.pop(name, None):
             self.io.follower.leave(experiment)
             self._metrics.round_duration.remove(name)
+            self._cadence.experiments = len(self.experiments)
 
     def run(self, config: RunConfig) -> Status:
         """One experiment, until it finishes or is stopped. No broker at the start is an error."""
+        provision_one(self.io.transport, config)
         experiment = self.start(config)
         while not (experiment.done or self._stop.is_set()):
             self.cycle(lambda: self.turn(experiment))
@@ -67,6 +74,29 @@ class Host:
                 experiment.stop()
             except Unreachable as error:
                 self.outage.note(error)
+
+    def due(self) -> list[Experiment]:
+        """Those that want a turn now. If a routine check is due, it is made for many in one request."""
+        now = self.io.clock()
+        due = [experiment for experiment in self.experiments.values() if experiment.due_at <= now]
+        unchecked = [each for each in due if -math.inf < each.timetable.check_due() <= now]
+        if unchecked and len(self.experiments) > 1:
+            running = (experiment for experiment in self.experiments.values() if not experiment.done)
+            soon = now + self._cadence.check_s / 2
+            others = [each for each in running if each.due_at > now and each.timetable.check_due() <= soon]
+            self._confirm(unchecked + others[: -len(unchecked) % _CHECKED_AT_ONCE])
+        return due
+
+    def _confirm(self, experiments: list[Experiment]) -> None:
+        for first in range(0, len(experiments), _CHECKED_AT_ONCE):
+            group = experiments[first : first + _CHECKED_AT_ONCE]
+            watched = (each.config.topics for each in group)
+            topics = {topic for each in watched for topic in (each.state, each.rewards, each.arms)}
+            # On a failure each makes its own check, which tells whose fault it is.
+            with self.noticing_stalls(), suppress(StreamBanditError):
+                spans = self.io.transport.spans_of(topics)
+                for experiment in group:
+                    experiment.confirm(spans)
 
     def turn(self, experiment: Experiment) -> float:
         with self.noticing_stalls():

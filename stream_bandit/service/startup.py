@@ -1,6 +1,7 @@
 """Taking an experiment over, and starting it afresh."""
 
 import logging
+from typing import Any
 
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.shared_io import SharedIO
@@ -14,25 +15,30 @@ from stream_bandit.wire.status import Status
 log = logging.getLogger(__name__)
 
 
-def vet(config: RunConfig, io: SharedIO) -> None:
-    """Refuse what could not run, without disturbing a consumer that is running."""
-    topics, transport = config.topics, io.transport
-    topics.ensure(transport)
-    saved = StateStore(transport, io.scanner, topics).load(config.limits)
-    RunState(config, saved)
-    if saved is None:
-        status = read_status(transport, io.scanner, topics.status)
-        if status and status.pulls and not transport.spans(topics.state)[0].end:
+def vet(config: RunConfig, io: SharedIO) -> bool:
+    """Refuse what could not run, without disturbing a consumer that is running. True if nothing is saved."""
+    return _vetted(config, io, StateStore(io.transport, io.scanner, config.topics))[0] is None
+
+
+def _vetted(config: RunConfig, io: SharedIO, store: StateStore) -> tuple[dict[str, Any] | None, RunState]:
+    topics, saved = config.topics, store.load(config.limits)
+    run = RunState(config, saved)
+    if not store.loaded_to:
+        status = read_status(io.transport, io.scanner, topics.status)
+        if status and status.pulls and not io.transport.spans(topics.state)[0].end:
             raise damaged(topics.name, f"the topic {topics.state} was deleted after {status.pulls:,} pulls")
+    return saved, run
 
 
 def take_over(config: RunConfig, io: SharedIO) -> tuple[StateStore, RunState]:
-    vet(config, io)
+    """Its topics must exist."""
     topics = config.topics
     store = StateStore(io.transport, io.scanner, topics)
+    saved, run = _vetted(config, io, store)
     store.claim()
-    saved = store.load(config.limits)
-    run = RunState(config, saved)
+    if store.epoch != store.loaded_to:  # the last owner wrote meanwhile
+        saved = store.load(config.limits)
+        run = RunState(config, saved)
     if saved is None:
         run.ledger.position = io.transport.spans(topics.rewards)[0].end
         settings = config.settings

@@ -14,7 +14,6 @@ from stream_bandit.wire.base import RECORD_BYTES
 from stream_bandit.wire.status import RunnerUp, State, Status
 
 _RUNNERS_UP = 5
-_REFRESH_MS = 10_000
 TRIM_RECORDS = 64
 
 
@@ -94,9 +93,9 @@ class StatusWriter:
         self._untrimmed = TRIM_RECORDS  # the first record replaces all that earlier consumers wrote
 
     def publish(self, status: Status) -> None:
-        """Write it if it says anything new, and every ten seconds to show that the consumer lives."""
+        """Write it if it says anything new, and every `refresh_ms` to show that the consumer lives."""
         last = self._last
-        if last and status.updated_at - last.updated_at < _REFRESH_MS:
+        if last and status.updated_at - last.updated_at < status.refresh_ms:
             times = {"updated_at": last.updated_at, "pass_ends_at": last.pass_ends_at}
             if status.model_copy(update=times) == last:
                 return

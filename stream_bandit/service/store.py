@@ -41,6 +41,7 @@ class StateStore:
         self._last_snapshot = 0
         self._untrimmed_records = self._untrimmed_bytes = 0
         self.epoch = -1
+        self.loaded_to = 0  # the topic's end at the last `load`
 
     def claim(self) -> None:
         self.epoch = self._transport.send(self._topic, CLAIM, partition=0).wait()
@@ -54,6 +55,7 @@ class StateStore:
                 raise Fenced(self._name)
             try:
                 found, chunks = self._last_snapshot_in(start, end if self.epoch < 0 else self.epoch)
+                self.loaded_to = end
                 break
             except OffsetOutOfRange:
                 continue  # the owner trimmed the topic meanwhile
@@ -89,6 +91,10 @@ class StateStore:
         if end != self._next:
             self._verify_to(end)
             self._next = end
+
+    def ends_at(self, end: int) -> bool:
+        """Whether a topic with this end has nothing new."""
+        return end == self._next
 
     def trim(self, *, now: bool = False) -> None:
         if now or self._untrimmed_records >= TRIM_RECORDS or self._untrimmed_bytes >= TRIM_BYTES:

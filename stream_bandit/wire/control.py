@@ -25,10 +25,10 @@ class Submission(BaseModel, strict=True):
     limits: dict[str, int] = {}
     arms_topic: str | None = None
     create_topics: bool = True
-    replication_factor: int | None = Field(None, ge=1, lt=2**15)
-    order_timeout_ms: int = Field(300_000, ge=1, le=_LONGEST_MS)
-    reward_wait_ms: int = Field(60_000, ge=0, le=_LONGEST_MS)
-    default_reward: float | None = Field(None, allow_inf_nan=False)
+    replication_factor: int | None = Field(default=None, ge=1, lt=2**15)
+    order_timeout_ms: int = Field(default=300_000, ge=1, le=_LONGEST_MS)
+    reward_wait_ms: int = Field(default=60_000, ge=0, le=_LONGEST_MS)
+    default_reward: float | None = Field(default=None, allow_inf_nan=False)
 
 
 class Overrides(BaseModel, strict=True, frozen=True):

@@ -52,6 +52,7 @@ class Status(Summary):
     updated_at: int
     state: State = "waiting_for_arms"
     running: bool = False
+    refresh_ms: int = 10_000  # how often a running consumer writes, even with nothing new to say
     horizon: int | None = None
     arms_held: int = 0
     arms_topic: str | None = None

@@ -53,6 +53,7 @@ class Stage:
             limits or Limits(),
             arm_fields=fields or ArmFields(),
         )
+        self.topics.ensure(self.log)
         self.io = SharedIO(self.log, lambda: self.now, lambda: f"start{next(self.starts)}")
         self.consumer = Experiment(config, self.io, lambda seconds: None)
         self.engine, self.rejected = self.consumer.run.engine, self.consumer.run.rejections.counts
