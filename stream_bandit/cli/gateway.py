@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from stream_bandit_producers.gateway.options import GatewayOptions
 
 
-def _secret(text: str) -> str:
+def secret(text: str) -> str:
     """A secret read from a file often ends in a line break, which a header cannot carry."""
     if not text.strip():
         raise click.BadParameter("it is empty")
@@ -67,13 +67,13 @@ _REPLICA_OPTIONS = (
         _options,
         option(
             "--api-key",
-            type=_secret,
+            type=secret,
             metavar="KEY",
             help="The Bearer token that decisions and rewards then need.",
         ),
         option(
             "--token-secret",
-            type=_secret,
+            type=secret,
             metavar="SECRET",
             help="Signs tokens. Replicas and restarts need the same one.  [default: random]",
         ),

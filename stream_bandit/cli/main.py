@@ -10,6 +10,7 @@ from stream_bandit.terminal import printable
 
 _COMMANDS = {
     "demo": "demo:demo",
+    "serve": "serve:serve",
     "feed": "feed:feed",
     "run": "run:run",
     "reward": "reward:reward",

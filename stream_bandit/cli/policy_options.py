@@ -14,7 +14,8 @@ from stream_bandit.policies.settings import ALLOCATIONS, Settings, default_memor
 
 def find_policies_here() -> None:
     """Let `module:Class` name a file in the working folder, which a console script leaves off the path."""
-    sys.path.append(str(Path.cwd()))
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)
 
 
 def _gather(**given: Any) -> dict[str, Any]:

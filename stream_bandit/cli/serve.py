@@ -1,0 +1,104 @@
+"""`stream-bandit serve`."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_bandit.cli.gateway import replica_options, secret
+from stream_bandit.cli.options import kafka_options, log_options, option
+from stream_bandit.cli.signals import stop_on_signals
+from stream_bandit.cli.worker import pool_options, worker
+from stream_bandit.transport.base import Connection
+
+if TYPE_CHECKING:
+    from stream_bandit_producers.gateway.options import GatewayOptions
+
+
+def _host_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9._-]+(:\d+)?", name := text.strip().lower()):
+        raise click.BadParameter("give a name without a scheme or a path, such as bandit.example.com")
+    return name
+
+
+def _worker_arguments(given: Mapping[str, Any]) -> list[str]:
+    """The options that the two commands share, but for the address, which is the parent's alone."""
+    words = ["--host=127.0.0.1", "--metrics-port=0"]
+    for parameter in worker.params:
+        value = None if parameter.name == "host" else given.get(parameter.name or "")
+        if value is True:
+            words.append(parameter.opts[0])
+        elif value:
+            words += [
+                f"{parameter.opts[0]}={each}" for each in (value if isinstance(value, tuple) else [value])
+            ]
+    return words
+
+
+@click.command()
+@replica_options
+@option(
+    "--admin-key", type=secret, metavar="KEY", help="The Bearer token that managing experiments then needs."
+)
+@option(
+    "--allow-host",
+    type=_host_name,
+    multiple=True,
+    metavar="NAME",
+    help="A name under which the service is reached, such as a proxy's. May be repeated.",
+)
+@option("--experiment", metavar="NAME", help="Also answer at /v1/decide and /v1/reward, for this experiment.")
+@option("--no-worker", is_flag=True, help="Leave the learning to `worker` processes.")
+@pool_options
+@kafka_options
+@log_options
+def serve(
+    host: str,
+    port: int,
+    allow_anonymous: bool,
+    options: "GatewayOptions",
+    admin_key: str | None,
+    allow_host: tuple[str, ...],
+    experiment: str | None,
+    no_worker: bool,
+    max_experiments: int,
+    allow_policy: tuple[str, ...],
+    no_create_topics: bool,
+    replication_factor: int | None,
+    connection: Connection,
+) -> None:
+    """Decide, take rewards and learn for every experiment, and manage them over HTTP.
+
+    Start as many replicas as you need, with the same --token-secret. They share the learning.
+    """
+    from stream_bandit.cli.settings_form import FlagForm
+    from stream_bandit.serve.app import create_app, run_service
+    from stream_bandit.serve.child import WorkerProcess
+    from stream_bandit.serve.guards import Access
+    from stream_bandit.serve.operations import Operations
+    from stream_bandit.service.control import ensure_control
+    from stream_bandit.transport.connect import connect
+    from stream_bandit.transport.topics import Topics
+    from stream_bandit_producers.gateway.listener import listen
+    from stream_bandit_producers.gateway.replica import Replica
+
+    stop, topic = stop_on_signals(), options.control_topic
+    form = FlagForm(
+        {"no_create_topics": no_create_topics, "replication_factor": replication_factor}, allow_policy
+    )
+    child = None if no_worker else WorkerProcess(_worker_arguments(click.get_current_context().params))
+    with (
+        listen(host, port, may_be_public=allow_anonymous or options.api_key is not None) as listener,
+        closing(connect(connection)) as deciding,
+        closing(connect(connection)) as managing,  # so that creating topics holds up no reward
+    ):
+        access = Access(admin_key, ipaddress.ip_address(listener.getsockname()[0]).is_loopback, allow_host)
+        replica = Replica(deciding, options, Topics(experiment) if experiment else None)
+        app = create_app(replica, Operations(managing, topic, form, replica), access, child)
+        with replica.running(
+            lambda: ensure_control(managing, topic, not no_create_topics, replication_factor)
+        ):
+            run_service(app, listener, replica, child, stop)

@@ -1,0 +1,128 @@
+"""The admin routes. A body is JSON whatever its Content-Type says, as `curl -d` says otherwise."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, JsonValue, RootModel, ValidationError
+from pydantic_core import to_json
+
+from stream_bandit.errors import InputError, StreamBanditError
+from stream_bandit.serve.bodies import (
+    ArmChange,
+    Definition,
+    ExperimentDetails,
+    ListingPage,
+    NewArm,
+    OverrideChanges,
+    TopicsDeleted,
+)
+from stream_bandit.serve.operations import Operations, UnknownArm
+from stream_bandit.service.admin import UnknownExperiment
+from stream_bandit.transport.base import Unreachable
+from stream_bandit_producers.gateway.schema import Refusal
+
+Body = TypeVar("Body", bound=BaseModel)
+Name = Annotated[str, Path(description="The experiment's name.", examples=["headlines"])]
+_Payload = RootModel[dict[str, JsonValue]]
+
+_REFUSALS = {
+    401: "The admin key is missing or wrong.",
+    403: "The request came from a page of another origin, named an unknown host, or these routes are off.",
+    404: "There is no such experiment, or arm.",
+    408: "The body arrived too slowly.",
+    409: "The experiment or the cluster is in no state to do this.",
+    413: "The body is too large.",
+    422: "Something in the request cannot work. The answer names it.",
+    503: "Kafka is not answering. Send it again after Retry-After seconds.",
+}
+_CODES = {UnknownExperiment: 404, UnknownArm: 404, InputError: 422, Unreachable: 503, StreamBanditError: 409}
+
+
+def admin_router(operations: Operations, needs_key: bool) -> APIRouter:
+    router = APIRouter(
+        prefix="/v1/experiments",
+        responses={code: {"model": Refusal, "description": text} for code, text in _REFUSALS.items()},
+    )
+    keyed: dict[str, Any] = {"security": [{"adminKey": []}]} if needs_key else {}
+
+    def taking(schema: Mapping[str, Any]) -> dict[str, Any]:
+        return keyed | {"requestBody": {"content": {"application/json": {"schema": schema}}}}
+
+    definition = Definition.model_json_schema()
+    definition["properties"]["arms"]["items"] = definition.pop("$defs")[NewArm.__name__]
+    definition["properties"]["settings"]["additionalProperties"] = True
+
+    @router.get("", openapi_extra=keyed)
+    def list_experiments(
+        after: Annotated[str, Query(description="The `next` of the page before.")] = "",
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    ) -> ListingPage:
+        """The experiments, in the order of their names."""
+        return operations.page(after, limit)
+
+    @router.put("/{name}", openapi_extra=taking(definition), responses={201: {"model": ExperimentDetails}})
+    def put_experiment(name: Name, request: Request, response: Response) -> ExperimentDetails:
+        """Create it, or change its settings and add arms. It is safe to repeat."""
+        details, created = operations.put(name, _parsed(Definition, request))
+        response.status_code = 201 if created else 200
+        return details
+
+    @router.get("/{name}", openapi_extra=keyed)
+    def get_experiment(name: Name) -> ExperimentDetails:
+        """Its status and settings. If it has failed, `failure` says why."""
+        return operations.details(name)
+
+    @router.patch("/{name}", openapi_extra=taking(OverrideChanges.model_json_schema()))
+    def override(name: Name, request: Request) -> ExperimentDetails:
+        """Pause it, pin an arm or disable arms. Its statistics are kept."""
+        return operations.override(name, _parsed(OverrideChanges, request).model_dump(exclude_unset=True))
+
+    @router.delete("/{name}", openapi_extra=keyed)
+    def delete_experiment(name: Name) -> TopicsDeleted:
+        """End it, and delete the topics that it owns."""
+        return TopicsDeleted(**operations.delete(name)._asdict())
+
+    @router.put("/{name}/arms/{id:path}", openapi_extra=taking({"type": "object"}))
+    def put_arm(name: Name, id: str, request: Request) -> ArmChange:
+        """Add or update an arm. The body is its payload."""
+        payload = _parsed(_Payload, request).root
+        if str(payload.pop("id", id)) != id:
+            raise InputError("id: it differs from the one in the path")
+        operations.set_arm(name, id, to_json(payload))
+        return ArmChange(arm=id, retired=False)
+
+    @router.delete("/{name}/arms/{id:path}", openapi_extra=keyed)
+    def retire_arm(name: Name, id: str) -> ArmChange:
+        """Retire an arm, and forget its statistics. To keep them, disable it."""
+        operations.set_arm(name, id, None)
+        return ArmChange(arm=id, retired=True)
+
+    return router
+
+
+def answer_errors(app: FastAPI) -> None:
+    """Every refusal is `{"detail": TEXT}`."""
+
+    @app.exception_handler(StreamBanditError)
+    async def expected(request: Request, error: StreamBanditError) -> Response:
+        code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
+        return JSONResponse({"detail": str(error)}, code, {"Retry-After": "1"} if code == 503 else None)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        return JSONResponse({"detail": _named(error)}, 422)
+
+
+def _parsed(model: type[Body], request: Request) -> Body:
+    try:
+        return model.model_validate_json(request.scope["body"] or b"{}")
+    except ValidationError as error:
+        raise InputError(_named(error)) from None
+
+
+def _named(error: ValidationError | RequestValidationError) -> str:
+    faults = [(".".join(map(str, fault["loc"]))[:200], fault["msg"]) for fault in error.errors()[:3]]
+    return "; ".join(f"{key}: {cause}" if key else cause for key, cause in faults)
