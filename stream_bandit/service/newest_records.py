@@ -10,7 +10,7 @@ from hashlib import blake2b
 
 from stream_bandit.wire.stamps import ArmRecord, Retirements
 
-# 8 MiB, of which only the pages in use take memory. It has room for about a million ids, and misses ever more past that.
+# 8 MiB, of which only the pages in use take memory. Past a million ids or so, it starts to miss some.
 _CELLS = 1 << 21
 _PROBES = 16
 _PARTITION_BITS = 8
