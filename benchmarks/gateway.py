@@ -1,39 +1,37 @@
 """Decisions a second, beside an empty FastAPI handler on the same server.
 
-    python -m benchmarks.gateway [--bootstrap-servers HOST:PORT]
-
 Both servers are processes on loopback, loaded in turns so that a noisy machine slows them alike.
 """
 
 import asyncio
 import json
+import os
+import random
 import re
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-
-import click
+from typing import NamedTuple
 
 from benchmarks.rig import Figure, Rig
-from stream_bandit.broker.local import LocalBroker, free_port
+from stream_bandit.broker.local import free_port
 from stream_bandit.broker.process import tethered
 from stream_bandit.transport.base import Connection
 from stream_bandit.transport.connect import connect
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.pulls import encode_round
+from stream_bandit.wire.splits import encode_split
 
 _KEY = "benchmark-key"
-_REQUEST = (
-    f"POST /v1/decide HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {_KEY}\r\nContent-Length: 0\r\n\r\n"
-).encode()
 _LENGTH = re.compile(rb"content-length: (\d+)")
 _LEARNING = b'"learning":true'
+_PAYLOAD = json.dumps({"headline": "x" * 184}).encode()  # 200 bytes
+_CONNECTIONS = 16
 _EMPTY_SERVER = """
 import sys
 from fastapi import FastAPI, Response
@@ -41,7 +39,7 @@ from stream_bandit_producers.gateway.listener import http_server, listen
 
 app = FastAPI()
 
-@app.post("/v1/decide")
+@app.post("/v1/experiments/{name}/decide")
 async def empty() -> Response:
     return Response()
 
@@ -49,79 +47,119 @@ http_server(app).run([listen("127.0.0.1", int(sys.argv[1]), False)])
 """
 
 
-def measure(
-    bootstrap: str, orders: int = 1000, connections: int = 16, requests: int = 8000, turns: int = 7
-) -> dict[str, float]:
-    """Median rates over the turns. Every timed decision is a pull of one of `orders` open orders."""
+class Case(NamedTuple):
+    name: str
+    arms: int
+    least: float  # of the empty handler's rate
+    split: bool = True
+    slate: bool = False
+
+
+CASES = (
+    Case("a unit, 10 arms", 10, 0.8),
+    Case("a unit, 1,000 arms", 1000, 0.8),
+    Case("a slate of 4 with 50 exclusions, 1,000 arms", 1000, 0.5, slate=True),
+    Case("1,000 open orders", 1000, 0.6, split=False),
+)
+
+
+def measure(bootstrap: str, case: Case, requests: int, turns: int) -> Iterator[Figure]:
+    """Medians over the turns. Every timed decision is learned from."""
     topics = Topics(f"bench-gateway-{uuid.uuid4().hex[:8]}")
-    _send_orders(bootstrap, topics, orders)
+    _publish(bootstrap, topics, case)
     gateway = ["-m", "stream_bandit", "gateway", topics.name, "--bootstrap-servers", bootstrap]
     gateway += ["--api-key", _KEY, "--token-secret", uuid.uuid4().hex, "--log-level", "warning", "--port"]
     rates: dict[str, list[float]] = {"gateway": [], "empty": []}
     waits: dict[str, list[float]] = {"gateway": [], "empty": []}
-    with _server(gateway, _LEARNING) as ours, _server(["-c", _EMPTY_SERVER], b"") as empty:
-        for _ in range(turns):
-            for name, port, wanted in (("empty", empty, b""), ("gateway", ours, _LEARNING)):
-                began = time.perf_counter()
-                taken = asyncio.run(_load(port, connections, requests // connections, wanted))
+    used_s = {"gateway": 0.0, "empty": 0.0}
+    warm_up = _requests(topics.name, case, range(500))
+    with _server(gateway, warm_up, _LEARNING) as ours, _server(["-c", _EMPTY_SERVER], warm_up, b"") as empty:
+        for turn in range(1, turns + 1):
+            asked = _requests(topics.name, case, range(turn * requests, (turn + 1) * requests))
+            for name, (port, pid), wanted in (("empty", empty, b""), ("gateway", ours, _LEARNING)):
+                began, used_s[name] = time.perf_counter(), used_s[name] - _cpu_seconds(pid)
+                taken = asyncio.run(_load(port, _CONNECTIONS, asked, wanted))
                 rates[name].append(len(taken) / (time.perf_counter() - began))
                 waits[name] += taken
-    ours_per_s, empty_per_s = statistics.median(rates["gateway"]), statistics.median(rates["empty"])
-    ours_s, empty_s = (statistics.quantiles(waits[name], n=100) for name in ("gateway", "empty"))
-    return {
-        "decisions_per_s": ours_per_s,
-        "empty_per_s": empty_per_s,
-        "ratio": ours_per_s / empty_per_s,
-        "p50_ms": ours_s[49] * 1000,
-        "p99_ms": ours_s[98] * 1000,
-        "empty_p50_ms": empty_s[49] * 1000,
-        "empty_p99_ms": empty_s[98] * 1000,
-    }
+                used_s[name] += _cpu_seconds(pid)
+    ours_per_s, empty_per_s = map(statistics.median, rates.values())
+    yield Figure(case.name, ours_per_s, "a second", "empty", empty_per_s, least=case.least)
+    ours_per_s, empty_per_s = (turns * requests / seconds for seconds in used_s.values())
+    yield Figure("  by processor time", ours_per_s, "a second", "empty", empty_per_s)
+    ours_s, empty_s = (statistics.quantiles(each, n=100) for each in waits.values())
+    for share in (50, 99):
+        yield Figure(f"  p{share}", ours_s[share - 1] * 1000, "ms", "empty", empty_s[share - 1] * 1000)
 
 
 def figures(rig: Rig) -> Iterator[Figure]:
-    found = measure(rig.bootstrap, requests=rig.size(4000), turns=5)
-    yield Figure("decisions", found["decisions_per_s"], "a second", "empty", found["empty_per_s"], least=0.6)
-    for share in ("p50", "p99"):
-        yield Figure(share, found[f"{share}_ms"], "ms", "empty", found[f"empty_{share}_ms"])
+    for case in CASES:
+        yield from measure(rig.bootstrap, case, rig.size(4000), turns=5)
 
 
-def _send_orders(bootstrap: str, topics: Topics, count: int) -> None:
-    payload = json.dumps({"headline": "x" * 184}).encode()  # 200 bytes
-    orders = [(f"{uuid.uuid4().hex[:16]}-{i}", f"arm-{i}", 10**9, payload) for i in range(count)]
+def _publish(bootstrap: str, topics: Topics, case: Case) -> None:
+    arms = [f"arm-{number}" for number in range(case.arms)]
+    if case.split:
+        head = {"id": "run.split-1", "run": "run", "epoch": 0, "serial": 1, "explore_ms": 3_600_000}
+        values = encode_split(head, [(arm, 1 / len(arms), _PAYLOAD) for arm in arms])
+    else:
+        orders = [(f"{uuid.uuid4().hex[:12]}-{arm}", arm, 10**9, _PAYLOAD) for arm in arms]
+        values = list(encode_round(orders, int(time.time() + 3600) * 1000))
     with closing(connect(Connection(bootstrap))) as transport:
         topics.ensure(transport)
-        for value in encode_round(orders, int(time.time() + 3600) * 1000):
-            transport.send(topics.pulls, value).wait()
+        receipts = [transport.send(topics.arms, _PAYLOAD, arm.encode()) for arm in arms]
+        for receipt in receipts + [transport.send(topics.pulls, value, partition=0) for value in values]:
+            receipt.wait()
+
+
+def _requests(name: str, case: Case, users: range) -> list[bytes]:
+    rng, requests = random.Random(users.start), []
+    for user in users:
+        fields = {"unit": f"user-{user}"} if case.split else {}
+        if case.slate:
+            fields |= {
+                "count": 4,
+                "exclude": [f"arm-{number}" for number in rng.sample(range(case.arms), 50)],
+            }
+        body = json.dumps(fields) if fields else ""
+        head = (
+            f"POST /v1/experiments/{name}/decide HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {_KEY}"
+        )
+        requests.append(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+    return requests
+
+
+def _cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 @contextmanager
-def _server(arguments: list[str], wanted: bytes) -> Iterator[int]:
-    """Yields the port once the server gives the wanted answer."""
+def _server(arguments: list[str], warm_up: list[bytes], wanted: bytes) -> Iterator[tuple[int, int]]:
+    """Yields the port and the process id once the server gives the wanted answer."""
     port = free_port()
     with tethered([sys.executable, *arguments, str(port)], stdout=subprocess.DEVNULL) as process:
         deadline = time.monotonic() + 60
         while True:
             try:
-                asyncio.run(_load(port, 1, 500, wanted))
+                asyncio.run(_load(port, 1, warm_up, wanted))
                 break
             except (ConnectionError, RuntimeError):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise
                 time.sleep(0.2)
-        yield port
+        yield port, process.pid
 
 
-async def _load(port: int, connections: int, each: int, wanted: bytes) -> list[float]:
+async def _load(port: int, connections: int, requests: list[bytes], wanted: bytes) -> list[float]:
     """The seconds that each request took. Raw sockets, since an HTTP client would be the bottleneck."""
     waits: list[float] = []
 
-    async def ask() -> None:
+    async def ask(share: list[bytes]) -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         with closing(writer):
-            for _ in range(each):
+            for request in share:
                 began = time.perf_counter()
-                writer.write(_REQUEST)
+                writer.write(request)
                 head = await reader.readuntil(b"\r\n\r\n")
                 body = await reader.readexactly(int(_LENGTH.findall(head)[0]))
                 waits.append(time.perf_counter() - began)
@@ -129,19 +167,5 @@ async def _load(port: int, connections: int, each: int, wanted: bytes) -> list[f
                     raise RuntimeError(f"unexpected answer: {head + body!r}")
 
     async with asyncio.timeout(120):
-        await asyncio.gather(*(ask() for _ in range(connections)))
+        await asyncio.gather(*(ask(requests[each::connections]) for each in range(connections)))
     return waits
-
-
-@click.command(help=__doc__)
-@click.option("--bootstrap-servers", help="A broker to use, instead of starting one.")
-def main(bootstrap_servers: str | None) -> None:
-    with ExitStack() as stack:
-        if bootstrap_servers is None:
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            bootstrap_servers = stack.enter_context(LocalBroker(folder)).bootstrap
-        click.echo(json.dumps({key: round(value, 2) for key, value in measure(bootstrap_servers).items()}))
-
-
-if __name__ == "__main__":
-    main()

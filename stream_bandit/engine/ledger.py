@@ -14,7 +14,7 @@ from stream_bandit.wire.rewards import Report
 # Without a range, rewards still have to sum without overflow.
 _UNBOUNDED = (-1e100, 1e100)
 # Faults that bias what is learned, so that `status` must tell of them.
-_TROUBLES = ("out_of_range", "too_many_ranges", "clock")
+_TROUBLES = ("out_of_range", "too_many_ranges", "clock", "repeat_units")
 
 
 class Ledger:

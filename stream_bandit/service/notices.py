@@ -1,5 +1,6 @@
 """The warnings in a run's status. Each is worked out afresh, and names its remedy."""
 
+import math
 from collections.abc import Iterator
 
 from stream_bandit.service.config import RunConfig
@@ -7,7 +8,12 @@ from stream_bandit.service.state import RunState
 from stream_bandit.wire.status import LATE_SHARE_WARNING, Notice
 
 # How long a fault is told of after it was last seen, on the rewards topic's clock.
-_SHOWN_MS = {"out_of_range": 86_400_000, "too_many_ranges": 86_400_000, "clock": 600_000}
+_SHOWN_MS = {
+    "out_of_range": 86_400_000,
+    "too_many_ranges": 86_400_000,
+    "clock": 600_000,
+    "repeat_units": math.inf,
+}
 _REFUSED_ARM_SHOWN_MS = 3_600_000
 
 
@@ -90,6 +96,12 @@ def _troubles(config: RunConfig, run: RunState) -> Iterator[Notice]:
         yield Notice(
             "too_many_ranges",
             f"{refused['too_many_ranges']:,} reports were dropped for lack of room: raise --max-ranges",
+        )
+    if "repeat_units" in recent:  # it never passes, since those views stay in the statistics
+        yield Notice(
+            "repeat_units",
+            "some users were counted at each of their visits, so intervals are too narrow: with a `unit`, "
+            "also send the `token` of that user's first decision",
         )
     if "clock" in recent:
         yield Notice(

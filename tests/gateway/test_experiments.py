@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import Unreachable
 from stream_bandit.transport.embedded import EmbeddedTransport
 from tests.gateway.stage import Stage, gateway_in_process, replica_in_process
@@ -16,7 +17,12 @@ KEY = {"Authorization": "Bearer the-key"}
 class SwitchedTransport(EmbeddedTransport):
     """While it is `down`, whatever needs the broker fails. It counts the readers that were made."""
 
-    down, readers = False, 0
+    down, readers, denied = False, 0, ()
+
+    def spans_of(self, topics):
+        if set(self.denied) & set(topics):
+            raise StreamBanditError("cannot read the offsets: the ACLs deny it")
+        return super().spans_of(topics)
 
     def __getattribute__(self, name):
         if name in ("topics", "describe", "describe_all", "spans", "spans_of", "send") and self.down:
@@ -88,6 +94,17 @@ def test_one_experiments_missing_topic_holds_up_no_other(transport, caplog):
         assert client.of("sound").reward(client.decide()).json() == {"learning": True}
         wait_until(lambda: sound.views().total() == 1)
     assert caplog.text.count("broken.status does not exist") == 1
+
+
+def test_a_topic_that_the_acls_deny_holds_up_no_other(transport, caplog):
+    stages = [declared(transport, name) for name in "abcde"]
+    transport.denied = ["c.pulls"]
+    with replica_in_process(transport) as client:
+        assert [client.of(name).ask().status_code for name in "abcde"] == [200, 200, 503, 200, 200]
+    transport.denied = ["stream-bandit.control"]
+    with gateway_in_process(transport, stages[2].topics) as client:
+        assert client.decide()["learning"]
+    assert "no pause, pin or disable reaches this replica" in caplog.text
 
 
 def test_segments_share_a_catalogue_and_keep_their_own_pins(transport):

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import OrderedDict
 
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
@@ -13,12 +12,12 @@ from stream_bandit_producers.gateway.decider import Choice, Decider, Moment
 from stream_bandit_producers.gateway.experiments import ExperimentTable, ServedExperiment
 from stream_bandit_producers.gateway.health import SILENCE_S, BrokerHealth
 from stream_bandit_producers.gateway.tokens import Forged, ServedPull, TokenClaim
+from stream_bandit_producers.gateway.visits import RecentHashes
 from stream_bandit_producers.gateway.writers import RewardWriter
 from stream_bandit_producers.splits import CountedView, Page
 
 RETRY = {"Retry-After": "1"}
 STARTING = "the gateway is still reading its topics"
-MOST_RETURNED = 50_000
 
 _POSITION = b'"arm":%b,"payload":%b,"token":"%b","learning":%b,"propensity":%b'
 _NOTHING = b'"arm":null,"payload":null,"token":null,"learning":false,"propensity":null'
@@ -35,8 +34,8 @@ def why_no_arm(experiment: ServedExperiment) -> str:
 class Answers:
     def __init__(self, table: ExperimentTable, health: BrokerHealth, writer: RewardWriter) -> None:
         self._table, self._health, self._writer = table, health, writer
-        # The last tokens that came back with their visitors.
-        self._returned: OrderedDict[int, None] = OrderedDict()
+        # Tokens that came back with their visitors, and units that were learned from.
+        self._returned, self._units = RecentHashes(), RecentHashes()
 
     def decide(self, experiment: ServedExperiment, body: bytes, lenient: bool) -> bytes:
         """`lenient` is for /v1/decide, whose clients may send any body, and expect an arm or a 503."""
@@ -64,7 +63,9 @@ class Answers:
         experiment.decisions[kind if choices else "none_eligible"] += 1
         if token and kind == "returning":
             positions[0] = _encode(choices[0], token.encode())
-            self._note_returned(token)
+            self._returned.add(token)
+        elif page.unit and choices and isinstance(view := choices[0].counted, CountedView):
+            self._count_unit(experiment, page.unit, view)
         listed = b"{%b}" % b"},{".join(positions) if positions else b""
         first = positions[0] if positions else _NOTHING
         return b'{%b,"choices":[%b],"ignored":%b}' % (first, listed, to_json(ignored))
@@ -104,11 +105,11 @@ class Answers:
             ignored.append("token")
         return arm_key
 
-    def _note_returned(self, token: str) -> None:
-        self._returned[hash(token)] = None
-        self._returned.move_to_end(hash(token))
-        if len(self._returned) > MOST_RETURNED:
-            self._returned.popitem(last=False)
+    def _count_unit(self, experiment: ServedExperiment, unit: str, view: CountedView) -> None:
+        """A user who is counted at every visit makes the intervals too narrow."""
+        repeat = self._units.add(f"{view.split.partition('.')[0]} {unit}")
+        if experiment.unit_repeats.count(repeat):
+            self._table.tell_consumer(experiment, "repeat_units")
 
     def _report(self, claim: TokenClaim, token: str, reward: float) -> Report | None:
         if (counted := claim.counted) is None:
@@ -118,7 +119,7 @@ class Answers:
         else:
             report = counted.report(reward)
         # Another replica may have had the return visit, which is likely only where users are known.
-        if claim.for_unit or hash(token) in self._returned:
+        if claim.for_unit or token in self._returned:
             report["returning"] = True
         return report
 

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections import Counter
 from dataclasses import dataclass, field
 from random import Random
@@ -13,6 +14,9 @@ from stream_bandit.wire.rewards import Report
 from stream_bandit_producers.gateway.decider import Decider
 from stream_bandit_producers.gateway.options import GatewayOptions
 from stream_bandit_producers.gateway.tokens import Tokens
+from stream_bandit_producers.gateway.visits import UnitRepeats
+
+_TELL_EVERY_S = 60.0
 
 
 @dataclass(eq=False)
@@ -30,8 +34,10 @@ class ServedExperiment:
     removed: bool = False
     #: When the oldest write that Kafka has not acknowledged began.
     writing_since: float = math.inf
-    #: Faults to tell the consumer of.
+    unit_repeats: UnitRepeats = field(default_factory=UnitRepeats)
+    #: Faults to tell the consumer of, and when each may next be told.
     problems: list[Report] = field(default_factory=list)
+    tell_at: dict[str, float] = field(default_factory=dict)
     decisions: Counter[str] = field(default_factory=Counter)
     rewards: Counter[str] = field(default_factory=Counter)
 
@@ -64,6 +70,17 @@ class ExperimentTable:
     def all(self) -> list[ServedExperiment]:
         with self.lock:
             return list(self.by_name.values())
+
+    def tell_consumer(self, experiment: ServedExperiment, problem: str) -> bool:
+        """So that `status` warns of it. Returns False if it was told a moment ago."""
+        if (now := time.monotonic()) < experiment.tell_at.get(problem, -math.inf):
+            return False
+        experiment.tell_at[problem] = now + _TELL_EVERY_S
+        with self.lock:
+            if {"problem": problem} not in experiment.problems:
+                experiment.problems.append({"problem": problem})
+            self.unreported.add(experiment)
+        return True
 
     def take_control(self, batch: Batch) -> None:
         with self.lock:

@@ -1,7 +1,6 @@
 """Giving one experiment's decider the records of NAME.status, NAME.pulls and NAME.rewards."""
 
 import logging
-import math
 import time
 
 from stream_bandit.errors import StreamBanditError
@@ -18,8 +17,6 @@ from stream_bandit_producers.skipped import SkippedRecords
 
 log = logging.getLogger(__name__)
 
-_TELL_EVERY_S = 60.0
-
 
 class RecordIntake:
     def __init__(
@@ -33,7 +30,6 @@ class RecordIntake:
         self._table, self._health, self._skipped = table, health, skipped
         self._newest: Status | None = None
         self._has_advised = False
-        self._tell_at = -math.inf
         #: The timestamp of the first record that was read of NAME.rewards, unless that is its very first.
         self.rewards_read_from: int | None = None
 
@@ -105,13 +101,9 @@ class RecordIntake:
             )
 
     def _tell_of_clock(self, late_s: float) -> None:
-        if time.monotonic() >= self._tell_at:
-            self._tell_at = time.monotonic() + _TELL_EVERY_S
+        if self._table.tell_consumer(self._experiment, "clock"):
             self._skipped.warn(
                 f"orders of {self._experiment.topics.name} arrive {late_s:,.0f}s after they expired, "
                 "so none is served: this machine's clock is ahead of the consumer's, "
                 "or --order-timeout is too short"
             )
-            with self._table.lock:
-                self._experiment.problems = [{"problem": "clock"}]
-                self._table.unreported.add(self._experiment)
