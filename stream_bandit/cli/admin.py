@@ -75,10 +75,10 @@ def reset(topics: "Topics", connection: Connection) -> None:
 def topics(topics: "Topics", as_json: bool, connection: Connection) -> None:
     """Print the commands that create the topics of NAME. It contacts no broker."""
     from stream_bandit.transport.kafka.config import read_settings
-    from stream_bandit.transport.topics import ROLES
+    from stream_bandit.transport.topics import EVERY_ROLE
 
     servers = read_settings(connection).servers
-    for spec in (topics.spec(role) for role in ROLES if not (role == "arms" and topics.arms_topic)):
+    for spec in (topics.spec(role) for role in EVERY_ROLE if not (role == "arms" and topics.arms_topic)):
         replicas = topics.replication_factor
         if as_json:
             print_json(

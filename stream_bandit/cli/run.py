@@ -3,6 +3,7 @@
 import functools
 import secrets
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -30,6 +31,7 @@ def _config(
     reward_wait: float,
     default_reward: float | None,
     clip_rewards: bool,
+    history_retention: float,
     id_field: str | None,
     where: tuple[str, ...],
 ) -> "RunConfig":
@@ -41,7 +43,7 @@ def _config(
     seed = secrets.randbelow(2**31) if policy["seed"] is None else policy["seed"]
     settings = Settings(**{**policy, "seed": seed}, arm_count=arm_count)
     check_settings(load_policy(settings.algorithm), settings, limits)
-    fields = ArmFields(id_field, where)
+    topics, fields = replace(topics, history_retention=history_retention), ArmFields(id_field, where)
     return RunConfig(
         topics, settings, order_timeout, reward_wait, default_reward, limits, clip_rewards, fields
     )
@@ -65,6 +67,7 @@ def run_options(command: options.Command) -> options.Command:
             help="Of a served pull that gets none.  [default: the bottom of the range]",
         ),
         option("--clip-rewards", is_flag=True, help="Count a reward outside the range as its nearer end."),
+        option("--history-retention", type=values.duration, default="90d", help="Of a new history topic."),
         option("--id-field", metavar="FIELD", help="Take each arm's id from this field, such as after.sku."),
         option(
             "--where",

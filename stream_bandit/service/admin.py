@@ -20,7 +20,7 @@ from stream_bandit.service.startup import reset, vet
 from stream_bandit.service.store import StateStore, damaged
 from stream_bandit.transport.arms import ArmsTerms
 from stream_bandit.transport.base import TopicMissing, Unreachable
-from stream_bandit.transport.topics import ROLES, Topics
+from stream_bandit.transport.topics import EVERY_ROLE, Topics
 from stream_bandit.wire.base import Rejected
 from stream_bandit.wire.control import FACTS, Facts, Overrides, Submission
 from stream_bandit.wire.status import Status
@@ -140,12 +140,12 @@ class Administration:
         """It can be repeated after a failure, because the name's facts go last."""
         self.require(name)
         topics, existing = Topics(name, create=False), set(self.io.transport.topics())
-        owned = {topics.spec(role).name for role in ROLES} & existing
+        owned = {topics.spec(role).name for role in EVERY_ROLE} & existing
         catalogue = self._catalogue(name).topic
         if (begun := self.control[name].facts.deleting) is not None:
             owned &= set(begun)
         elif catalogue != topics.arms or ((config := self.control.config(name)) and config.topics.arms_topic):
-            owned.discard(topics.arms)
+            owned -= {topics.arms, catalogue}
         doomed = tuple(sorted(owned - self._read_by_others(name, existing)))
         if self.control.exists:
             self.control.set_facts(name, {"deleting": doomed})

@@ -22,11 +22,16 @@ class _LaterSettings(BaseModel):
     clip_rewards: bool = False
     id_field: str | None = None
     where: tuple[str, ...] = ()
+    history_retention: float = Topics.history_retention
 
 
 def declaration_of(config: RunConfig) -> Submission:
     """A worker refuses a setting or a limit that it does not know, so none is named without need."""
-    later = _LaterSettings(clip_rewards=config.clip_rewards, **asdict(config.arm_fields))
+    later = _LaterSettings(
+        clip_rewards=config.clip_rewards,
+        history_retention=config.topics.history_retention,
+        **asdict(config.arm_fields),
+    )
     return Submission(
         settings=stored_settings(config.settings) | later.model_dump(exclude_defaults=True),
         limits={name: value for name, value in vars(config.limits).items() if value != getattr(Limits, name)},
@@ -48,7 +53,9 @@ def config_of(name: str, found: Submission) -> RunConfig:
     try:
         later = _LaterSettings.model_validate(found.settings)
         return RunConfig(
-            Topics(name, found.arms_topic, found.create_topics, found.replication_factor),
+            Topics(
+                name, found.arms_topic, found.create_topics, found.replication_factor, later.history_retention
+            ),
             _SETTINGS.validate_python(settings),
             found.order_timeout_ms / 1000,
             found.reward_wait_ms / 1000,

@@ -23,6 +23,7 @@ from stream_bandit.engine.engine import Need
 from stream_bandit.service.arms import ArmSupply
 from stream_bandit.service.cadence import Cadence, Timetable
 from stream_bandit.service.config import RunConfig
+from stream_bandit.service.history import HistoryWriter
 from stream_bandit.service.orders import Dispatcher
 from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.startup import take_over
@@ -35,6 +36,7 @@ from stream_bandit.wire.status import State, Status
 log = logging.getLogger(__name__)
 
 _SAVE_S = 10.0  # without a round, so that a restart has little to read again
+_SAVE_FOR_HISTORY_S = 2.0
 _READING_S = 0.25  # in one turn, so that a long read holds up neither rewards nor a stop
 _SILENCE_MS = 5000
 _REST_PER_SNAPSHOT = 4  # while rewards trickle in, large snapshots take a fifth of the time
@@ -57,6 +59,7 @@ class Experiment:
         self._engine, self._view, self._ledger = self.run.engine, self.run.view, self.run.ledger
         self._arms = ArmSupply(config, self.run, io)
         self._dispatcher = Dispatcher(config, self.run, io, self._store.epoch)
+        self._history = HistoryWriter(config, self.run, io, self._store.verify)
         self._status_writer = StatusWriter(io.transport, config.topics.status, self._store)
         self.started_at = io.now_ms()
         self.rewards_end = self._ledger.position
@@ -128,7 +131,11 @@ class Experiment:
         """Leave a snapshot and a status. A run that never ordered leaves no settings to be bound by."""
         if self._fault:
             raise self._fault
+        self._take_progress()
+        self.run.history.seal(self.run.id, self._io.now_ms())
         self._store.write(self.run.save() if self._view.rounds else None)
+        self._history.stored()
+        self._history.send(last_chance=True)
         self._store.trim(now=True)
         self._publish(self._describe().model_copy(update={"running": False}))
         self.phase = ConsumerPhase.STOPPED
@@ -177,10 +184,11 @@ class Experiment:
             self._arms.serve(need)
             if self._io.clock() - now > _READING_S:
                 return True
-        self._dispatcher.open_round(self._engine.take_progress())
+        self._take_progress()
         if self._dispatcher.unsent:
             self._save()
             self._dispatcher.send_round()
+            self._history.send()
             if self._last_round_at is not None:
                 self._on_round(now - self._last_round_at)
             self._last_round_at = now
@@ -188,12 +196,27 @@ class Experiment:
             self._store.trim()
         return False
 
+    def _take_progress(self) -> None:
+        progress = self._engine.take_progress()
+        self._dispatcher.open_round(progress)
+        self.run.history.take(progress, self._io.now_ms())
+
     def _save(self) -> None:
+        """The progress must have been taken."""
         began = self._io.clock()
+        if self.run.history.due(self._io.now_ms()):
+            self.run.history.seal(self.run.id, self._io.now_ms())
         large = self._store.write(self.run.save())
+        self._history.stored()
         self._saved_at, self._saved_place = self._io.clock(), self._place()
         if large:
             self._round_at = self._saved_at + min(_REST_PER_SNAPSHOT * (self._saved_at - began), 60)
+
+    def _save_due(self, since_s: float) -> bool:
+        """Without a round."""
+        return (since_s >= _SAVE_S and self._place() != self._saved_place) or (
+            since_s >= _SAVE_FOR_HISTORY_S and self._history.awaits_a_snapshot()
+        )
 
     def _place(self) -> tuple[int, ...]:
         return self._ledger.position, *self._view.tail.values()
@@ -209,9 +232,11 @@ class Experiment:
             if self._dispatcher.tick_due():
                 self._store.verify()
                 self._dispatcher.tick()
-            if now >= max(self._saved_at + _SAVE_S, self._round_at) and self._place() != self._saved_place:
+            self._take_progress()
+            if now >= self._round_at and self._save_due(now - self._saved_at):
                 self._save()
                 self._store.trim()
+            self._history.send()
         if self.phase is ConsumerPhase.LEADING and now >= self.timetable.status_due():
             self._publish(self._describe())
             self.timetable.described_at = now

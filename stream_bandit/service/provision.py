@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from stream_bandit.errors import StreamBanditError
@@ -57,6 +58,9 @@ def _provision(
     for replicas in {topics.replication_factor for topics, specs in missing.items() if specs}:
         alike = (specs for topics, specs in missing.items() if topics.replication_factor == replicas)
         transport.create([spec for specs in alike for spec in specs], replicas)
+        new = [topics for topics, specs in missing.items() if specs and topics.replication_factor == replicas]
+        with suppress(StreamBanditError):  # each then tries by itself, and says why it has no history
+            transport.create([topics.spec("history") for topics in new], replicas)
     partly_new = [
         spec.name for topics, specs in missing.items() if names[topics] & found.keys() for spec in specs
     ]

@@ -26,8 +26,11 @@ _LAYOUT = {
     "rewards": (1, {"cleanup.policy": "delete", "message.timestamp.type": "LogAppendTime"}),
     "state": (1, _TRIMMED),
     "status": (1, _TRIMMED),
+    "history": (1, {"cleanup.policy": "delete"}),
 }
-ROLES = tuple(_LAYOUT)
+EVERY_ROLE = tuple(_LAYOUT)
+#: The topics that an experiment needs. It can run without its history.
+ROLES = tuple(role for role in _LAYOUT if role != "history")
 
 
 def check_name(name: str, what: str) -> None:
@@ -44,11 +47,15 @@ class Topics:
     arms_topic: str | None = None
     create: bool = True
     replication_factor: int | None = None
+    #: In seconds, should the topic have to be created.
+    history_retention: float = 90 * 86_400
 
     def __post_init__(self) -> None:
         check_name(self.name, "an experiment")
         if self.arms_topic is not None:
             check_name(self.arms_topic, "a topic")
+        if not 1 <= self.history_retention <= 1e10:
+            raise InputError("--history-retention must be from a second to 300 years, such as 90d")
         if self.arms in (self.pulls, self.rewards, self.state, self.status):
             raise InputError(f"--arms-topic {self.arms} is already one of the experiment's other topics")
 
@@ -72,8 +79,15 @@ class Topics:
     def status(self) -> str:
         return f"{self.name}.status"
 
+    @property
+    def history(self) -> str:
+        return f"{self.name}.history"
+
     def spec(self, role: str) -> TopicSpec:
-        return TopicSpec(getattr(self, role), *_LAYOUT[role])
+        partitions, config = _LAYOUT[role]
+        if role == "history":
+            config = {**config, "retention.ms": str(round(1000 * self.history_retention))}
+        return TopicSpec(getattr(self, role), partitions, config)
 
     def ensure(self, transport: Transport, roles: Sequence[str] = ROLES) -> None:
         """Check the topics that exist, which are never altered, and create the others."""

@@ -26,20 +26,23 @@ class OpenOrder:
 
 
 def tally(pull_values, reward_records, reward_wait_ms):
-    """Totals from the values of NAME.pulls and the (timestamp, value) pairs of NAME.rewards."""
+    """Totals, and each arm's, from the values of NAME.pulls and the (timestamp, value) of NAME.rewards."""
     orders = {}
     for record in map(json.loads, pull_values):
         for order in record["orders"]:
             terms = (order["count"], record["expires_at"], order["arm"])
             assert orders.setdefault(order["id"], terms) == terms, f"{order['id']} means two orders"
     still_open = {name: OpenOrder(count, expires_at) for name, (count, expires_at, _) in orders.items()}
-    totals = Counter()
+    totals, by_arm = Counter(), {}
 
     def settle(name):
         order = still_open.pop(name)
         rewarded, total = order.counted(settling=True)
         made = rewarded | order.owners.keys()
         totals.update(pulls=len(made), reward=total, defaulted=len(made - rewarded))
+        if made:
+            pulls, reward = by_arm.get(arm := orders[name][2], (0, 0))
+            by_arm[arm] = [pulls + len(made), reward + total]
 
     for timestamp, value in reward_records:
         try:
@@ -64,7 +67,7 @@ def tally(pull_values, reward_records, reward_wait_ms):
                 _apply(order, report, timestamp)
                 if len(order.counted()[0]) == order.count:
                     settle(report["order"])
-    return totals
+    return totals, by_arm
 
 
 def _apply(order, report, timestamp):

@@ -3,12 +3,19 @@ from collections import Counter
 
 import pytest
 
+from tests.faults.orders import OrderWorld
+from tests.faults.splits import SplitWorld
 from tests.faults.world import simulate
 
+COMMON = {"Crash", "Fenced", "outage", "pause", "lost order", "lost reward", "repeated reward", "retirement"}
+OWN = {
+    OrderWorld: {"gone"},
+    SplitWorld: {"lagging reader", "lagging writer", "dead replica", "view that counted"},
+}
 
-@pytest.mark.parametrize("first", [0, 100, 200])
-def test_totals_equal_an_independent_tally_of_the_log_whatever_fails(first, caplog):
+
+@pytest.mark.parametrize(("kind", "first"), [(OrderWorld, 0), (OrderWorld, 100), (SplitWorld, 0)])
+def test_totals_equal_an_independent_tally_of_the_log_whatever_fails(kind, first, caplog):
     caplog.set_level(logging.CRITICAL)
-    faults = sum((simulate(seed) for seed in range(first, first + 100)), Counter())
-    met = {"Crash", "Fenced", "outage", "pause", "lost order", "lost reward", "repeated reward", "retirement"}
-    assert met <= faults.keys()
+    faults = sum((simulate(kind, seed) for seed in range(first, first + 100)), Counter())
+    assert COMMON | OWN[kind] <= faults.keys()

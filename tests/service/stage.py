@@ -41,6 +41,7 @@ class Stage:
         default=None,
         limits=None,
         fields=None,
+        clip=False,
         **more,
     ):
         settings = Settings(algorithm=algorithm, memory=memory, **more)
@@ -51,6 +52,7 @@ class Stage:
             wait_s,
             default,
             limits or Limits(),
+            clip,
             arm_fields=fields or ArmFields(),
         )
         self.topics.ensure(self.log)
