@@ -21,8 +21,19 @@ class Beliefs(NamedTuple):
     weights: Floats
     rates: Floats
 
+    def at(self, deviations: float) -> Floats:
+        """The rates that lie so many standard deviations above the means."""
+        rates: Floats = self.rates * (1 + deviations / np.sqrt(self.shapes))
+        return rates
+
     def take(self, places: Indices) -> "Beliefs":
         return Beliefs(*(values[places] for values in self))  # type: ignore[arg-type]
+
+
+def surprise(clicks: Floats, expected: Floats) -> Floats:
+    """The log likelihood ratio against so many clicks being expected."""
+    nats: Floats = expected - clicks + clicks * np.log((clicks + 0.01) / (expected + 0.01))
+    return np.maximum(nats, 0)
 
 
 def cube_roots(rates: Floats, shapes: Floats) -> tuple[Floats, Floats]:

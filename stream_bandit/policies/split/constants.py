@@ -20,7 +20,8 @@ WIDEST_STEP = 7.0  # between the log weights of neighbours on a slate, so that t
 FIRST_SPREAD, FIRST_ARMS = 0.21, 3.0  # rates differ by this share of their mean, as if so many arms showed it
 LEAST_SPREAD, MOST_SPREAD = 0.116, 2.0
 POOLED_CLICKS = 20.0  # an arm's dispersion starts from that of all arms, at this weight
-MOST_PAST_CLICKS = 100.0  # past counts were made under other conditions, so they are worth no more
+MOST_PAST_CLICKS = 400.0  # past counts were made under other conditions, so they are worth no more
+PAST_DOUBT = 2.0  # they count half once the arm's live views speak against them by this many nats
 FEW_PAST_VIEWS = 100.0  # a past rate from this many views counts half in the mean of past rates
 
 # Levels
@@ -32,10 +33,12 @@ SLATE_SHARE = 0.1  # a position is planned for if it has this share of the first
 SLATE_MEMORY = 200.0  # ...over about this many pages, or one period
 
 # Trials and passes
-MARGIN, MARGIN_BY_CLICKS = 0.4, 0.27  # evict at a new arm's score + 0.4 + 0.27·ln(1 + clicks for each arm)
+MARGIN = 0.4  # an arm may be evicted once its score is this much above a new arm's...
+IDLE = 3.0  # ...and its views would grow by less than this times K/M, if the run went on as long again
 ARRIVAL_BAR = 1.0  # the score at which an arm gives way to an arrival, whatever the prior says of new arms
 BLIND_VIEWS = 256.0  # a trial's least length while no arm has earned anything
-PASS_PAUSE = 50.0  # a pass follows after this many times the views that the last one spent on evicted arms
+PASS_PAUSE = 50.0  # a pass follows after this many times the views that the last one spent on evicted arms,
+PASS_GROWTH = 3.0  # and this many times the views before the last one
 
 # Periods
 PERIOD_SHARE, PERIOD_GROWTH = 0.02, 1.25  # at most this share of the views so far, and this times the last

@@ -5,7 +5,7 @@ import numpy as np
 from stream_bandit.policies.base import Floats, Indices, Slots
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.split import constants as c
-from stream_bandit.policies.split.beliefs import Beliefs
+from stream_bandit.policies.split.beliefs import Beliefs, surprise
 from stream_bandit.policies.split.levels import LevelFit, Rows, fit_levels
 from stream_bandit.policies.stored import stored
 from stream_bandit.policies.traffic import GROUPS, Period, TrafficPolicy
@@ -86,7 +86,9 @@ class RateModel(TrafficPolicy):
             level = (self.past_rates / self.prior_rate + self._mean_level) / (self.past_arms + 1)
             past = slots.column("past_views")[which] * level / np.maximum(dispersions, self.reward_size)
             past = self.settings.prior_weight * np.minimum(past, c.MOST_PAST_CLICKS / self.prior_rate)
-            shapes += past * slots.column("past_rate")[which] / level
+            rates = slots.column("past_rate")[which] / level
+            past /= 1 + (surprise(clicks, exposures * rates) / c.PAST_DOUBT) ** 2
+            shapes += past * rates
             weights += past
         return Beliefs(which, dispersions, clicks, exposures, shapes, weights, shapes / weights)
 

@@ -9,7 +9,7 @@ from stream_bandit.policies.settings import Settings, flag
 from stream_bandit.policies.split import constants as c
 from stream_bandit.policies.split.estimates import chances_of_best, intervals
 from stream_bandit.policies.split.search import ArmSearch
-from stream_bandit.policies.split.shares import Prospect, RankedArms
+from stream_bandit.policies.split.shares import Circumstances, RankedArms
 from stream_bandit.policies.stored import stored
 from stream_bandit.policies.traffic import ORDER_OPTIONS, Estimates, Split
 
@@ -50,7 +50,7 @@ class SplitPolicy(ArmSearch):
         ranking = self._rank(slots) if self.prior_rate else None
         if ranking:
             self._crown(slots, ranking)
-        if reading := self._search(slots, stream, ranking):
+        if (reading := self._search(slots, stream, ranking)) is not None:
             return reading
         self.read_pass = self.read_arrivals = False
         views = self._plan_period(slots)
@@ -64,19 +64,30 @@ class SplitPolicy(ArmSearch):
             return None
         arms = self._beliefs(slots, held)
         compared = slots.column("compared")[held] / arms.dispersions
-        lows, highs = intervals(arms, compared, self.prior_rate, self.total_reward / self.dispersion)
+        shown = arms
+        if (
+            len(held) == 1 and not self.evicted[0]
+        ):  # it has no rival, so its plain mean is all there is to know
+            compared = slots.pulls[held] * self._mean_level / arms.dispersions
+            shown = arms._replace(clicks=slots.sums[held] / arms.dispersions, exposures=compared)
+        lows, highs = intervals(shown, compared, self.prior_rate, self.total_reward / self.dispersion)
         means, lows, highs = np.minimum(np.array([arms.rates, lows, highs]) * self._mean_level, 1)
-        return Estimates(means, lows, highs, chances_of_best(arms.rates, arms.shapes))
+        return Estimates(
+            means,
+            lows,
+            highs,
+            chances_of_best(arms.rates, arms.shapes - arms.rates * (arms.exposures - compared).clip(0)),
+        )
 
     def _rank(self, slots: Slots) -> RankedArms:
         """Among equals the newest arm goes first, so an arrival need not wait for a whole catalogue."""
         arms = self._beliefs(slots, slots.held[::-1])
         arms = arms.take(np.argsort(-arms.rates.astype(np.float32), kind="stable"))
         depth = int(np.flatnonzero(self.position_views >= c.SLATE_SHARE * self.position_views[0])[-1]) + 1
-        shape, level = 1 / self.prior_spread, float(self.levels[0])
-        new = Prospect(self.prior_rate, shape, shape * self.reward_size / (self.prior_rate * level))
-        views, pending = slots.pulls[arms.slots], slots.pending[arms.slots]
-        return RankedArms(arms, views, pending, level, new, depth, float(self.evicted[0]))
+        context = Circumstances(
+            self.prior_rate, 1 / self.prior_spread, self.reward_size, self.levels[0], self.evicted[0], depth
+        )
+        return RankedArms(arms, slots.pulls[arms.slots], slots.pending[arms.slots], context)
 
     def _crown(self, slots: Slots, ranking: RankedArms) -> None:
         """The best arm that has been shown."""

@@ -1,7 +1,5 @@
 """With more arms than slots: which arms give way, what is read, and when a pass is due."""
 
-import math
-
 import numpy as np
 
 from stream_bandit.policies.base import Indices, NewPass, Read, Resizable, Slots, Stream
@@ -21,7 +19,8 @@ class ArmSearch(RateModel, Resizable):
     pass_began_at: int = 0  # in settled views
     pass_evicted: int = 0
     pass_cost: float = 0.0  # the views of the arms that it evicted
-    evicted_best: float = 0.0  # a rate that one of them probably has
+    evicted_best: float = 0.0  # a rate that one of them may have, but not above the champion of its day
+    pass_wait: float = 0.0  # the least views from its start to the next
 
     def dismiss(self, slots: Slots, leaving: Indices) -> None:
         """Evict these arms, and keep what they say about arms in general."""
@@ -31,7 +30,8 @@ class ArmSearch(RateModel, Resizable):
         if self.prior_rate:
             arms = self._beliefs(slots, leaving)
             self.evicted[1:] += self._prior_terms(arms)
-            self.evicted_best = max(self.evicted_best, float((arms.rates * (1 - arms.shapes**-0.5)).max()))
+            champion = self._beliefs(slots, np.array([slots.champion]))
+            self.evicted_best = max(self.evicted_best, min(arms.at(1).max(), champion.at(-1)[0]))
         slots.evict(leaving.tolist())
 
     def _search(self, slots: Slots, stream: Stream, ranking: RankedArms | None) -> Read | NewPass | None:
@@ -65,21 +65,22 @@ class ArmSearch(RateModel, Resizable):
         return slots.free > 0
 
     def _beaten(self, slots: Slots, stream: Stream, ranking: RankedArms | None, urgent: bool) -> Indices:
-        """The arms that promise less than a new one, by a margin that grows with the traffic for each arm."""
+        """The arms that promise less than a new one, and get few more views. The worst come first."""
         arms = max(stream.arm_count + stream.arrivals, len(slots.held))
         if ranking is None:
             held: Indices = slots.held[slots.held != slots.champion]
             least = max(c.BLIND_VIEWS, 0 if urgent else self.total_views / arms)
             return held[np.flatnonzero(slots.pulls[held] >= least)]
-        bar = ranking.new_score() + c.MARGIN
+        which, bar = ranking.arms.slots, ranking.new_score() + c.MARGIN
         if urgent:
-            bar = min(bar, c.ARRIVAL_BAR)
+            beaten = (ranking.scores() > min(bar, c.ARRIVAL_BAR)) & (ranking.views > 0)
         else:
-            bar += c.MARGIN_BY_CLICKS * math.log1p(self.total_reward / self.reward_size / arms)
-        scores, which = ranking.scores(), ranking.arms.slots
-        known = ranking.views + slots.column("past_views")[which] > 0
-        beaten = np.flatnonzero((scores > bar) & known & (which != slots.champion))
-        return which[beaten[np.argsort(ranking.arms.rates[beaten], kind="stable")]]
+            idle = ranking.growths() < c.IDLE * max(arms / self.settings.memory, 1)
+            beaten = (ranking.scores() > bar) & (ranking.views > 0) & idle
+        if not self.pass_began_at:  # the first pass goes by past counts, and later ones check them
+            behind = np.arange(len(which)) > max(ranking.leader, (len(which) - 1) // 2)
+            beaten |= behind & (slots.column("past_views")[which] >= c.FEW_PAST_VIEWS)
+        return which[np.flatnonzero(beaten & (which != slots.champion))[::-1]]
 
     def _count_evicted_once(self, slots: Slots, stream: Stream) -> None:
         """Later passes meet the same arms again, so the sums are kept to the arms that can be away."""
@@ -89,16 +90,20 @@ class ArmSearch(RateModel, Resizable):
     def _pass_is_due(self, slots: Slots, stream: Stream, ranking: RankedArms | None) -> bool:
         if not self.pass_evicted:
             return False
-        if ranking and self.evicted_best > ranking.arms.rates[ranking.leader]:
+        if ranking and self.evicted_best > ranking.arms.at(1)[0]:
             return True  # as after a retirement
         # The fewer of the arms were evicted, the surer it is that they were the worst.
         pause = c.PASS_PAUSE * self.pass_cost * (1 + len(slots.held) / self.pass_evicted)
-        return slots.settled - self.pass_began_at >= pause * (2 if stream.arrivals else 1)
+        return slots.settled - self.pass_began_at >= max(pause, self.pass_wait) * (
+            2 if stream.arrivals else 1
+        )
 
     def _begin_pass(self, slots: Slots) -> NewPass:
         self.pass_began_at, self.pass_evicted, self.pass_cost, self.evicted_best = slots.settled, 0, 0.0, 0.0
+        self.pass_wait = c.PASS_GROWTH * self.total_views
         return NewPass()
 
     def _scale(self, slots: Slots, factor: float, period: Period) -> None:
         super()._scale(slots, factor, period)
         self.pass_cost *= factor
+        self.pass_wait *= factor

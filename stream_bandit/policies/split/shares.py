@@ -10,71 +10,47 @@ from stream_bandit.policies.split import constants as c
 from stream_bandit.policies.split.beliefs import Beliefs, cube_roots, log_normal_cdf
 
 
-class Prospect(NamedTuple):
-    """An arm that has had no view."""
-
-    rate: float
-    shape: float
-    #: What the prior is worth, in views.
-    views: float
+class Circumstances(NamedTuple):
+    #: Of the Gamma prior, which is the belief about an arm that has had no view.
+    prior_rate: float
+    prior_shape: float
+    reward_size: float
+    level: float
+    evicted_arms: float
+    slate_length: int
 
 
 class RankedArms:
-    """The held arms, best first, each against the *leader*: the best arm, or the last that a slate needs.
+    """The held arms, best first, each against the *leader*: the best arm, or the last that a slate needs."""
 
-    `awaited` is the exposure that each arm's `pending` views will bring.
-    """
-
-    def __init__(
-        self,
-        arms: Beliefs,
-        views: Floats,
-        pending: Floats,
-        level: float,
-        new: Prospect,
-        depth: int,
-        evicted: float,
-    ) -> None:
-        self.arms, self.views, self._new, self._evicted = arms, views, new, evicted
-        self.leader = leader = min(depth, len(views)) - 1
+    def __init__(self, arms: Beliefs, views: Floats, pending: Floats, given: Circumstances) -> None:
+        self.arms, self.views, self._given = arms, views, given
+        self.leader = leader = min(given.slate_length, len(views)) - 1
         self._roots, self._variances = cube_roots(arms.rates, arms.shapes)
         self._doubt = c.LEADER_DOUBT * self._variances[leader]
         self._gaps = (self._roots[leader] - self._roots) ** 2 / 2
-        self._counts = views + new.views + c.AWAITED * pending
-        self._narrowing = 1 + c.AWAITED * pending * level / (arms.dispersions * arms.weights)
-        self._prejudice = c.PREJUDICE + c.PREJUDICE_BY_ARMS * math.log(len(views) + evicted)
+        self._prejudice = c.PREJUDICE + c.PREJUDICE_BY_ARMS * math.log(len(views) + given.evicted_arms)
         # Whatever the priors say, an arm's own rewards can bring it back.
         best = arms.rates[leader]
         own = arms.clicks * np.log(arms.rates / best) + arms.exposures * (best - arms.rates)
         self._most = np.maximum(self._prejudice + own, 0)
-
-    def scores(self) -> Floats:
-        """How little each arm still promises: the evidence against it, and the views that it has had."""
-        scores: Floats = self._against(self._variances) + c.NEGLECT / c.GREED * np.log1p(
-            self.views / self._new.views
-        )
-        scores[: self.leader + 1] = -np.inf
-        return scores
-
-    def new_score(self) -> float:
-        """The score of an arm that has had no view."""
-        root = math.cbrt(self._new.rate)
-        gap = max(self._roots[self.leader] - root, 0)
-        return min(
-            float(gap * gap / 2 / (root * root / (9 * self._new.shape) + self._doubt)), self._prejudice
-        )
+        borrowed = np.maximum(arms.weights - arms.exposures, given.prior_shape / given.prior_rate)
+        self._prior_views = borrowed * given.reward_size / given.level
+        self._counts = views + self._prior_views + c.AWAITED * pending
+        self._neglect = np.log(np.maximum(self._counts[leader] / self._counts, 1))
+        narrowing = 1 + c.AWAITED * pending * given.level / (arms.dispersions * arms.weights)
+        self._against = c.GREED * self._evidence(self._variances / narrowing)
+        crowding = c.CROWDING * np.log1p(self._ahead() / c.CROWD)
+        self._log_weights = c.NEGLECT * self._neglect - self._against - crowding - c.HANDICAP
+        self._log_weights[leader] = 0
 
     def shares(self, views: float) -> Floats:
         """For a split of about so many views."""
-        leader = self.leader
-        against = c.GREED * self._against(self._variances / self._narrowing)
-        neglect = c.NEGLECT * np.log(np.maximum(self._counts[leader] / self._counts, 1))
-        logs = neglect - against - c.CROWDING * np.log1p(self._ahead() / c.CROWD) - c.HANDICAP
-        logs[leader] = 0
+        leader, logs = self.leader, self._log_weights
         weights = np.exp(logs, where=logs > c.LEAST_LOG_WEIGHT, out=np.zeros_like(logs))
         # The next arm always races, or a longer slate could never be noticed.
         weights[leader + 1 : leader + 2] += math.exp(c.LEAST_LOG_WEIGHT)
-        decays = c.PLANNED * views * (against + c.NEGLECT) / self._counts
+        decays = c.PLANNED * views * (self._against + c.NEGLECT) / self._counts
         decays[leader] = 0
         shares = _averaged(weights[leader:], decays[leader:])
         if not leader:
@@ -82,17 +58,36 @@ class RankedArms:
         shares = np.concatenate([self._slate(float(shares[0])), shares])
         return shares / float(shares.sum())
 
-    def _against(self, variances: Floats) -> Floats:
-        """The evidence, in nats, that each arm is worse than the leader."""
+    def scores(self) -> Floats:
+        """How little each arm still promises: the evidence against it, and the views that it has had."""
+        tried = np.log1p(self.views / self._prior_views)
+        scores: Floats = self._evidence(self._variances) + c.NEGLECT / c.GREED * tried
+        scores[: self.leader + 1] = -np.inf
+        return scores
+
+    def new_score(self) -> float:
+        """The score of an arm that has had no view."""
+        root = math.cbrt(self._given.prior_rate)
+        gap = max(self._roots[self.leader] - root, 0)
+        variance = root * root / (9 * self._given.prior_shape) + self._doubt
+        return min(float(gap * gap / 2 / variance), self._prejudice)
+
+    def growths(self) -> Floats:
+        """The views that each arm would get at this pace while the leader's double, over those it has."""
+        growths: Floats = np.exp(np.minimum(self._log_weights + self._neglect, 700))
+        return growths
+
+    def _evidence(self, variances: Floats) -> Floats:
+        """That each arm is worse than the leader, in nats."""
         evidence: Floats = np.minimum(self._gaps / (variances + self._doubt), self._most)
         return evidence
 
     def _ahead(self) -> Floats:
         """The challengers that look better than each arm, evicted ones included."""
-        ahead = np.maximum(np.arange(len(self.views), dtype=float) - self.leader, 0)
-        if self._evicted:
-            z = 3 * math.sqrt(self._new.shape) * (1 - self._roots / math.cbrt(self._new.rate))
-            ahead += c.EVICTED_AHEAD * self._evicted * np.exp(log_normal_cdf(z))
+        ahead, given = np.maximum(np.arange(len(self.views), dtype=float) - self.leader, 0), self._given
+        if given.evicted_arms:
+            z = 3 * math.sqrt(given.prior_shape) * (1 - self._roots / math.cbrt(given.prior_rate))
+            ahead += c.EVICTED_AHEAD * given.evicted_arms * np.exp(log_normal_cdf(z))
         return ahead
 
     def _slate(self, leader_share: float) -> Floats:
