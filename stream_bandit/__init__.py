@@ -1,6 +1,6 @@
 """Find the best of very many arms while holding only a few.
 
-The names in `__all__` are the whole public Python interface: see docs/lab.md.
+The names in `__all__` are the whole public Python interface: see docs/lab.md and docs/search.md.
 """
 
 from importlib import import_module
@@ -15,10 +15,13 @@ __all__ = [
     "Pull",
     "Read",
     "Result",
+    "Search",
+    "SearchResult",
     "Settings",
     "Slots",
     "Stream",
     "StreamBanditError",
+    "find_best",
     "simulate",
 ]
 
@@ -27,9 +30,19 @@ if TYPE_CHECKING:
     from stream_bandit.lab.simulate import simulate
     from stream_bandit.policies.base import NewPass, Policy, Pull, Read, Slots, Stream
     from stream_bandit.policies.settings import Settings
+    from stream_bandit.search.find import find_best
+    from stream_bandit.search.result import SearchResult
+    from stream_bandit.search.search import Search
 else:
     # Loaded on first use: every command imports this package, and `--help` must not wait for numpy.
-    _HOMES = {"simulate": "lab.simulate", "Result": "lab.results", "Settings": "policies.settings"}
+    _HOMES = {
+        "simulate": "lab.simulate",
+        "Result": "lab.results",
+        "Settings": "policies.settings",
+        "find_best": "search.find",
+        "Search": "search.search",
+        "SearchResult": "search.result",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

@@ -1,0 +1,1 @@
+"""Calling a user's function, which may be slow, hang or fail."""

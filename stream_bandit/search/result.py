@@ -1,0 +1,96 @@
+"""What a search found, as text and as a notebook's table."""
+
+import html
+import reprlib
+from dataclasses import dataclass
+from typing import Generic, Literal, NamedTuple
+
+from stream_bandit.search.candidates import Candidate
+
+SearchEnd = Literal["budget", "sure", "interrupted", "failing", "running"]
+_ENDS = {
+    "budget": "the budget is spent",
+    "sure": "stopped early, sure of the best",
+    "interrupted": "interrupted",
+    "failing": "stopped, since the calls kept failing",
+    "running": "not finished",
+}
+_FAILURES_SHOWN = 3
+
+
+class Finalist(NamedTuple, Generic[Candidate]):
+    candidate: Candidate
+    mean: float
+    interval: tuple[float, float]
+    evaluations: int
+
+
+class Failure(NamedTuple, Generic[Candidate]):
+    candidate: Candidate
+    cause: str
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SearchResult(Generic[Candidate]):
+    best: Candidate
+    #: The mean of its scores, with a 95% interval. That is infinite while the noise is unknown.
+    mean: float
+    interval: tuple[float, float]
+    best_evaluations: int
+    #: Up to five, best first.
+    runners_up: list[Finalist[Candidate]]
+    #: The calls that gave a score. Those that failed cost no budget.
+    evaluations: int
+    passes: int
+    #: The candidates that were never called.
+    untried: int
+    #: The candidates that were dropped for their failures, and the first 1,000 of them.
+    dropped: int
+    failures: list[Failure[Candidate]]
+    ended: SearchEnd
+
+    def __repr__(self) -> str:
+        rows = self._rows()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        return "\n".join([*lines, *self._notes()])
+
+    def _repr_html_(self) -> str:
+        head, *rows = ([html.escape(cell) for cell in row] for row in self._rows())
+        cells = ["".join(f'<th style="text-align:left">{cell}</th>' for cell in head)]
+        cells += ["".join(f'<td style="text-align:left">{cell}</td>' for cell in row) for row in rows]
+        notes = "<br>".join(map(html.escape, self._notes()))
+        return f"<table>{''.join(f'<tr>{row}</tr>' for row in cells)}</table><p>{notes}</p>"
+
+    def _rows(self) -> list[tuple[str, ...]]:
+        finalists = [Finalist(self.best, self.mean, self.interval, self.best_evaluations), *self.runners_up]
+        rows = [
+            (str(rank), f"{mean:.5g}", f"{low:.5g} to {high:.5g}", f"{calls:,}", _shown(candidate))
+            for rank, (candidate, mean, (low, high), calls) in enumerate(finalists, 1)
+        ]
+        return [("rank", "mean", "95% interval", "calls", "candidate"), *rows]
+
+    def _notes(self) -> list[str]:
+        passes = f"{self.passes} pass{'' if self.passes == 1 else 'es'}"
+        notes = [
+            f"{self.evaluations:,} evaluations in {passes}, {self.untried:,} candidates untried: "
+            f"{_ENDS[self.ended]}."
+        ]
+        if self.dropped:
+            notes.append(f"{self.dropped:,} dropped for failing (see .failures):")
+            notes += [
+                f"  {_shown(each.candidate)}: {_line(each.cause)}" for each in self.failures[:_FAILURES_SHOWN]
+            ]
+        return notes
+
+
+def _shown(candidate: object) -> str:
+    # Unlike `repr`, this survives a candidate that cannot be shown.
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = short.maxdict = short.maxlist = short.maxtuple = 120
+    return _line(short.repr(candidate))
+
+
+def _line(text: str) -> str:
+    line = "".join(filter(str.isprintable, " ".join(text.split())))
+    return line if len(line) <= 120 else line[:119] + "…"
