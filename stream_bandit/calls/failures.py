@@ -82,7 +82,8 @@ class FailureWatch(Generic[Argument]):
         """Whether to drop the arm. One that is called often must not be lost to a run of bad luck."""
         counts = self._counts(arm)
         counts.failures_in_a_row += 1
-        self._in_a_row += 1
+        # The retries of candidates that never scored come in a bunch, and say nothing new.
+        self._in_a_row += counts.failures_in_a_row == 1 or counts.scores > 0 or not self.works
         extra = min(2 * counts.scores.bit_length(), _MOST_EXTRA_RETRIES) if self._retries else 0
         if dropped := counts.failures_in_a_row > self._retries + extra and not self.in_doubt:
             self._scored.pop(arm, None)

@@ -41,7 +41,8 @@ policy_options = bundle(
         "--memory",
         type=values.count,
         metavar="M",
-        help=f"Most arms held at once.  [default: {Settings.memory}; {default_memory('split')} for split]",
+        help=f"Most arms held at once.  [default: {Settings.memory}; {default_memory('split')} for split; "
+        f"{default_memory('halving')} for halving]",
     ),
     option("--horizon", type=values.count, metavar="T", help="Pulls to make."),
     option(

@@ -65,6 +65,9 @@ class Ledger:
         if report.get("tick"):
             self.orders.tick(timestamp)
             self.splits.tick(timestamp)
+        elif (hold_ms := report.get("hold_ms")) is not None:
+            self.orders.hold(report.get("order"), timestamp + hold_ms)
+            self.last_progress_at = timestamp
         elif "order" in report:
             self.orders.served(report, timestamp)
             self.last_progress_at = timestamp
@@ -72,9 +75,6 @@ class Ledger:
             self.splits.replace(replaced, timestamp)
         elif (renewed := report.get("renew")) is not None:
             self.splits.renew(renewed)
-        elif (hold_ms := report.get("hold_ms")) is not None:
-            self.orders.hold(report.get("order"), timestamp + hold_ms)
-            self.last_progress_at = timestamp
         elif (problem := report.get("problem")) is not None:
             self._note_trouble(problem)
         elif report.get("split") is not None:

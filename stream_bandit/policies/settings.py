@@ -88,7 +88,7 @@ class Settings:
 
 def default_memory(algorithm: str) -> int:
     """M where none is given. Arms on trial under splits wait for their rewards, so many are held at once."""
-    return 1000 if algorithm == "split" else Settings.memory
+    return {"split": 1000, "halving": 128}.get(algorithm, Settings.memory)
 
 
 def stored_settings(settings: Settings) -> dict[str, Any]:

@@ -1,15 +1,18 @@
 """A digest of the candidates that is the same in every process, unlike `hash`, `repr` and pickles."""
 
-import json
 import re
-from dataclasses import fields, is_dataclass
+from collections.abc import Mapping
+from dataclasses import is_dataclass
 from functools import partial
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
+_SCALARS = {int, float, str, bytes, bool, type(None)}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+# Containers are opened this deep. An object counts as several, since it may lead to a client or a cache.
+_DEPTH, _OBJECT_DEPTH = 12, 4
 
 
 class Fingerprint:
@@ -17,38 +20,38 @@ class Fingerprint:
         self._digest = blake2b(digest_size=16)
 
     def add(self, candidate: object) -> None:
-        self._digest.update(_text(candidate).encode(errors="backslashreplace") + b"\n")
+        self._digest.update(_text(candidate, _DEPTH).encode(errors="backslashreplace") + b"\n")
 
     def __str__(self) -> str:
         return self._digest.hexdigest()
 
 
-def _text(value: object) -> str:
-    try:
-        return repr(value) if type(value) in (int, float, str) else _ENCODER.encode(value)
-    except (TypeError, ValueError, RecursionError):  # keys that JSON lacks, or a cycle
-        return _ADDRESS.sub("", repr(value))
-
-
-def _plain(value: Any) -> object:
-    if isinstance(value, set | frozenset):
-        return sorted(map(_text, value))
+def _text(value: Any, depth: int) -> str:
+    if type(value) in _SCALARS:
+        return repr(value)
+    if depth <= 0:
+        return type(value).__name__
+    if isinstance(value, list | tuple):
+        return f"[{','.join([_text(item, depth - 1) for item in value])}]"
+    if isinstance(value, Mapping | set | frozenset):
+        items = value.items() if isinstance(value, Mapping) else value
+        return f"{{{','.join(sorted(_text(item, depth) for item in items))}}}"
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        return _text(value.tolist(), depth)
+    if (parts := _parts(value)) is not None:
+        return type(value).__name__ + _text(parts, depth - _OBJECT_DEPTH)
+    return _ADDRESS.sub("", repr(value))
+
+
+def _parts(value: Any) -> object:
+    """What sets a function or an object apart, if its `repr` does not say, or differs between processes."""
     if isinstance(value, partial):
         return value.func, value.args, value.keywords
     if code := getattr(value, "__code__", None):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return value.__qualname__, code.co_consts, code.co_names, value.__defaults__, cells
-    if hasattr(value, "co_consts"):  # the code of a nested function, whose text names its file and line
-        return value.co_consts
-    shown = repr(value)
-    if is_dataclass(value) and not isinstance(value, type):
-        return type(value).__name__, [getattr(value, field.name) for field in fields(value)]
-    if shown == object.__repr__(value):
+        enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
+        constants = [each for each in (*code.co_consts, *enclosed) if type(each) in _SCALARS]
+        return value.__qualname__, code.co_names, constants, value.__defaults__
+    if is_dataclass(type(value)) or repr(value) == object.__repr__(value):
         names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
-        return type(value).__name__, {name: getattr(value, name, None) for name in names}
-    return _ADDRESS.sub("", shown)
-
-
-_ENCODER = json.JSONEncoder(default=_plain)
+        return {name: getattr(value, name, None) for name in names if not name.startswith("_")}
+    return None

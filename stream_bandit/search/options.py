@@ -4,15 +4,16 @@ from numbers import Real
 
 from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
-from stream_bandit.policies.settings import MOST_PULLS, Settings
+from stream_bandit.policies.settings import MOST_PULLS, Settings, default_memory
 
-_MEMORY = 128
 # Half of the slots hold trials, and a round of the final has a quarter as many calls.
 _SLOTS_PER_WORKER = 8
 
 
-def default_memory(workers: int) -> int:
-    return min(max(_MEMORY, _SLOTS_PER_WORKER * whole("workers", workers, 1)), Limits.max_memory)
+def memory_for(workers: int) -> int:
+    return min(
+        max(default_memory("halving"), _SLOTS_PER_WORKER * whole("workers", workers, 1)), Limits.max_memory
+    )
 
 
 def search_settings(

@@ -9,7 +9,7 @@ from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.search.calls import OrderCalls
 from stream_bandit.search.candidates import Candidate, Candidates, CandidateStream
 from stream_bandit.search.checkpoint import Checkpoint
-from stream_bandit.search.options import default_memory, search_settings, whole
+from stream_bandit.search.options import memory_for, search_settings, whole
 from stream_bandit.search.result import SearchResult
 from stream_bandit.search.state import SearchState
 
@@ -52,7 +52,7 @@ class Search(Generic[Candidate]):
         stream = CandidateStream(candidates)
         self._checkpoint = file = None if checkpoint is None else Checkpoint(checkpoint)
         if memory is None:
-            memory = file.stored["memory"] if file and file.stored else default_memory(workers)
+            memory = file.stored["memory"] if file and file.stored else memory_for(workers)
         settings = search_settings(budget, memory, minimize, seed, stop_at, within)
         self._watch: FailureWatch[Candidate] = FailureWatch(whole("retries", retries, 0), 4 * settings.memory)
         self._state = SearchState(stream, settings, file)
@@ -61,7 +61,8 @@ class Search(Generic[Candidate]):
         self._asked = 0
         self._last_error: BaseException | None = None
         self._failing = False
-        self._order()
+        if not self._queue.by_order:
+            self._order()
 
     @property
     def done(self) -> bool:

@@ -75,4 +75,5 @@ def _fitted(config: RunConfig, specs: list[TopicSpec]) -> list[TopicSpec]:
     """Partitions share orders out among producers. Every producer reads every split, so those need one."""
     if specs and issubclass(load_policy(config.settings.algorithm), TrafficPolicy):
         return [replace(spec, partitions=1) for spec in specs]
-    return specs
+    pulls = replace(config.topics, for_search=config.settings.searches).spec("pulls")
+    return [pulls if spec.name == pulls.name else spec for spec in specs]

@@ -31,6 +31,8 @@ _LAYOUT = {
 EVERY_ROLE = tuple(_LAYOUT)
 #: The topics that an experiment needs. It can run without its history.
 ROLES = tuple(role for role in _LAYOUT if role != "history")
+# Of NAME.pulls in a search: the most machines that can share its slow pulls.
+_SEARCH_PARTITIONS = 32
 
 
 def check_name(name: str, what: str) -> None:
@@ -49,6 +51,8 @@ class Topics:
     replication_factor: int | None = None
     #: In seconds, should the topic have to be created.
     history_retention: float = 90 * 86_400
+    #: Whether NAME.pulls, if it is created, is to suit a search.
+    for_search: bool = False
 
     def __post_init__(self) -> None:
         check_name(self.name, "an experiment")
@@ -87,6 +91,8 @@ class Topics:
         partitions, config = _LAYOUT[role]
         if role == "history":
             config = {**config, "retention.ms": str(round(1000 * self.history_retention))}
+        if role == "pulls" and self.for_search:
+            partitions = _SEARCH_PARTITIONS
         return TopicSpec(getattr(self, role), partitions, config)
 
     def ensure(self, transport: Transport, roles: Sequence[str] = ROLES) -> None:

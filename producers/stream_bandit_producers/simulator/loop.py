@@ -4,7 +4,6 @@ import logging
 import math
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from itertools import chain
@@ -14,14 +13,13 @@ from stream_bandit.transport.base import Transport
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.base import Rejected
 from stream_bandit.wire.pulls import Order
-from stream_bandit.wire.rewards import encode_reports
+from stream_bandit_producers.assignment import AssignedOrders
 from stream_bandit_producers.orders import OrderSource
-from stream_bandit_producers.outbox import Outbox
-from stream_bandit_producers.simulator.assignment import AssignedOrders
+from stream_bandit_producers.reports import ReportsDue, ReportWriter
 from stream_bandit_producers.simulator.following import RunReader
 from stream_bandit_producers.simulator.levels import Level
 from stream_bandit_producers.simulator.options import SimulatorOptions
-from stream_bandit_producers.simulator.serving import OrderServer, ReportsDue
+from stream_bandit_producers.simulator.serving import OrderServer
 from stream_bandit_producers.simulator.site import SimulatedSite
 from stream_bandit_producers.simulator.truth import TrueMeans
 from stream_bandit_producers.skipped import SkippedRecords
@@ -55,8 +53,8 @@ class Simulator:
         self._server = OrderServer(options, truth, self._skipped.warn)
         self._site = site = SimulatedSite(options, truth, limits, self._skipped.warn)
         self._reader = RunReader(transport, topics, limits, truth, site.replica, self._skipped)
-        self._outbox: Outbox[set[OrderSource]] = Outbox(transport, topics.rewards, partition=0)
-        self._unwritten: Counter[OrderSource] = Counter()
+        self._writer = ReportWriter(transport, topics.rewards)
+        self._outbox = self._writer.outbox
         self._search_at = 0.0
         self._has_served = False
 
@@ -93,10 +91,10 @@ class Simulator:
             while not stop.is_set():
                 self._step(assigned, stop)
             while self._site.has_delayed and not self._outbox.outage:  # no successor could send them
-                self._write(ReportsDue(self._site.rewards(math.inf)))
-                self._collect(wait=self._outbox.full)
+                self._writer.write(ReportsDue(self._site.rewards(math.inf)))
+                self._writer.collect(wait=self._outbox.full)
             while self._outbox and self.state != "broker_unreachable":
-                self._collect(wait=True)
+                self._writer.collect(wait=True)
             self._commit(assigned)
 
     def _step(self, assigned: AssignedOrders, stop: threading.Event) -> None:
@@ -114,19 +112,19 @@ class Simulator:
         if not held_up:
             self._serve()
         # The answer is on its way, so the rest delays nobody.
-        self._collect(wait=False)
+        self._writer.collect(wait=False)
         if time.monotonic() >= assigned.commit_at:
             self._commit(assigned)
 
     def _serve(self) -> None:
         now, unix_s, status = time.monotonic(), self._clock(), self._reader.status
         level = Level.at(unix_s, self._options, status.reward_range if status else (0.0, 1.0))
-        self._write(self._server.step(now, unix_s * 1000, level))
+        self._writer.write(self._server.step(now, unix_s * 1000, level))
         self._site.expects_splits = status is not None and status.split_offset is not None
         if self._reader.caught_up and now >= self._site.due_at():
             with self._reader.lock:
                 reports = self._site.step(now, level)
-            self._write(ReportsDue(reports))
+            self._writer.write(ReportsDue(reports))
 
     def _take(self, orders: list[Order], source: OrderSource) -> None:
         try:
@@ -158,15 +156,5 @@ class Simulator:
             )
         return True
 
-    def _write(self, due: ReportsDue) -> None:
-        for value in encode_reports(due.reports):
-            self._unwritten.update(due.sources)
-            self._outbox.put(None, value, due.sources)
-
-    def _collect(self, *, wait: bool) -> None:
-        for sources in self._outbox.collect(wait=wait):
-            self._unwritten.subtract(sources)
-
     def _commit(self, assigned: AssignedOrders) -> None:
-        self._unwritten = +self._unwritten
-        assigned.commit(chain(self._unwritten, self._server.sources()))
+        assigned.commit(chain(self._writer.sources(), self._server.sources()))

@@ -3,13 +3,13 @@
 import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 
 from stream_bandit.catalogue.rewards import NoDistribution, distribution
 from stream_bandit.wire.pulls import Order
 from stream_bandit.wire.rewards import Report
 from stream_bandit_producers.orders import OrderSource, TakenOrder, TakenOrders
 from stream_bandit_producers.rate_limit import RateLimit
+from stream_bandit_producers.reports import ReportsDue
 from stream_bandit_producers.simulator.draws import Payout, RewardDraws
 from stream_bandit_producers.simulator.levels import Level
 from stream_bandit_producers.simulator.options import SimulatorOptions
@@ -24,14 +24,6 @@ _PER_PULL_STRETCH = 500
 # Under --rate, open orders take turns this many times a second.
 _TURNS_PER_S = 200
 _FLAT = Level()
-
-
-@dataclass
-class ReportsDue:
-    """Reports to write, and the records that may not be committed until they are written."""
-
-    reports: list[Report] = field(default_factory=list)
-    sources: set[OrderSource] = field(default_factory=set)
 
 
 class OrderServer:

@@ -1,0 +1,153 @@
+"""Which pull is called when. Orders in, reports out, and no broker."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from stream_bandit.calls.failures import RETRIES, FailureWatch, cause_of, read_score
+from stream_bandit.calls.pool import CallPool
+from stream_bandit.errors import StreamBanditError
+from stream_bandit.wire.pulls import Order
+from stream_bandit.wire.rewards import Report
+from stream_bandit_producers.orders import OrderSource, TakenOrder, TakenOrders
+from stream_bandit_producers.reports import ReportsDue
+
+log = logging.getLogger(__name__)
+
+_MOST_ORDERS = 200_000
+_ARMS_REMEMBERED = 10_000
+# An order that expires within the first of these is held open for the second, again and again.
+_HOLD_EVERY_MS, _HOLD_MS = 10_000, 60_000
+
+_Payload = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallOptions:
+    """Each field is an option of `reward --call`."""
+
+    concurrency: int = 1
+    call_timeout: float = 3600.0  # seconds
+    retries: int = RETRIES
+
+
+class _PullCall(NamedTuple):
+    order: TakenOrder[_Payload]
+    seq: int
+
+
+class CallServer:
+    """`now_ms` is Unix time."""
+
+    def __init__(
+        self, function: Callable[[_Payload], object], options: CallOptions, warn: Callable[[str], None]
+    ) -> None:
+        self._warn = warn
+        #: A probe has no pull, only an arm and its payload.
+        self.pool: CallPool[_PullCall | tuple[str, _Payload]] = CallPool(
+            function, options.concurrency, options.call_timeout
+        )
+        self._watch: FailureWatch[_Payload] = FailureWatch(options.retries, _ARMS_REMEMBERED)
+        self.orders: TakenOrders[_Payload] = TakenOrders(_MOST_ORDERS)
+        self._retries: deque[_PullCall] = deque()
+        self._unanswered: Counter[str] = Counter()  # of each order, the pulls that were begun
+        self._failed: list[TakenOrder[_Payload]] = []
+        self._next_hold_at: dict[str, float] = {}
+        self._due = ReportsDue()
+        self.pulls_served = self.calls_failed = 0
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self._unanswered or self.orders.by_id)
+
+    def take(self, order: Order, source: OrderSource) -> None:
+        """Raises `Rejected`."""
+        if order.id in self._unanswered and order.id not in self.orders.by_id:
+            return  # a repeat, since its last calls take long
+        if pulls := self.orders.to_open(order, source):
+            self.orders.open(order, pulls, source, order.payload)
+
+    def start_calls(self, now_ms: float) -> None:
+        pool, watch = self.pool, self._watch
+        if watch.in_doubt and not pool.running:
+            probe = watch.next_probe()
+            pool.start(probe, deepcopy(probe[1]))
+        while pool.free and not watch.in_doubt and (call := self._next_call(now_ms)):
+            pool.start(call, deepcopy(call.order.terms))
+
+    def collect(self, wait_s: float, now_ms: float) -> ReportsDue:
+        """Raises `StreamBanditError` if the function does not work at all."""
+        for call, outcome in self.pool.collect(wait_s):
+            if isinstance(score := read_score(outcome), float):
+                self._score(call, score)
+            else:
+                self._fail(call, score)
+        # Until the function has been seen to work, a failure may be this machine's and not the arm's.
+        if self._watch.works or not self.has_work:
+            while self._failed:
+                order = self._failed.pop()
+                self._say({"order": order.id, "gone": True}, order)
+        self._hold_slow_orders(now_ms)
+        due, self._due = self._due, ReportsDue()
+        return due
+
+    def _next_call(self, now_ms: float) -> _PullCall | None:
+        order = self.orders.next(now_ms)
+        if self._retries and (self._watch.works or order is None):
+            return self._retries.popleft()
+        if order is None:
+            return None
+        call = _PullCall(order, order.next_seq)
+        self._unanswered[order.id] += 1
+        self.orders.advance(order, 1)
+        return call
+
+    def _score(self, call: _PullCall | tuple[str, _Payload], score: float) -> None:
+        if not isinstance(call, _PullCall):
+            self._watch.note_score(*call)
+            return
+        order, seq = call
+        self._watch.note_score(order.arm, order.terms)
+        self.pulls_served += 1
+        self._say({"order": order.id, "seq": seq, "reward": score}, order)
+        self.orders.note_reported(order.id, range(seq, seq + 1))
+        self._answered(order)
+
+    def _fail(self, call: _PullCall | tuple[str, _Payload], error: BaseException) -> None:
+        self.calls_failed += 1
+        if isinstance(call, _PullCall):
+            order = call.order
+            if self._watch.note_failure(order.arm):
+                self._warn(f"dropping the arm {order.arm[:80]!r}, which keeps failing: {cause_of(error)!r}")
+                self._failed.append(order)
+                if order.id in self.orders.by_id:
+                    self.orders.close(order)
+                self._answered(order)
+            else:
+                self._retries.append(call)
+        if self._watch.broken and not self.pool.running:
+            log.error("the last failure of the function:", exc_info=error)
+            raise StreamBanditError(
+                f"{self._watch.verdict}, so this producer stops. Its orders go to others."
+            )
+
+    def _answered(self, order: TakenOrder[_Payload]) -> None:
+        self._unanswered[order.id] -= 1
+        if not self._unanswered[order.id]:
+            del self._unanswered[order.id]
+            self._next_hold_at.pop(order.id, None)
+
+    def _hold_slow_orders(self, now_ms: float) -> None:
+        for call in (*self.pool.running, *self._retries):
+            if isinstance(call, _PullCall):
+                order = call.order
+                if now_ms >= self._next_hold_at.get(order.id, order.source.expires_at - _HOLD_EVERY_MS):
+                    self._next_hold_at[order.id] = now_ms + _HOLD_EVERY_MS
+                    self._say({"order": order.id, "hold_ms": _HOLD_MS}, order)
+
+    def _say(self, report: Report, order: TakenOrder[_Payload]) -> None:
+        self._due.reports.append(report)
+        self._due.sources.add(order.source)
