@@ -1,6 +1,7 @@
 """Options that several commands share. A bundle reaches its command as one argument."""
 
 import functools
+import re
 import secrets
 from collections.abc import Callable
 from pathlib import Path
@@ -18,10 +19,18 @@ Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
 
+class _Option(click.Option):
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        """For a Service called stream-bandit, Kubernetes sets STREAM_BANDIT_PORT=tcp://ADDRESS:PORT."""
+        value = super().resolve_envvar_value(ctx)
+        from_service = str(self.envvar).endswith("_PORT") and re.match("(tcp|udp|sctp)://", value or "")
+        return None if from_service else value
+
+
 def option(name: str, *aliases: str, **attrs: Any) -> Decorator:
     """A click option that can also come from STREAM_BANDIT_<NAME>."""
     variable = "STREAM_BANDIT_" + name.removeprefix("--").replace("-", "_").upper()
-    return click.option(name, *aliases, envvar=variable, **{"show_default": True, **attrs})
+    return click.option(name, *aliases, cls=_Option, envvar=variable, **{"show_default": True, **attrs})
 
 
 def bundle(argument: str | None, build: Callable[..., object], *options: Decorator) -> Decorator:
@@ -113,6 +122,15 @@ control_option = option(
     default="stream-bandit.control",
     metavar="TOPIC",
     help="Where experiments are submitted, paused and pinned.",
+)
+field_options = (
+    option("--id-field", metavar="FIELD", help="Take each arm's id from this field, such as after.sku."),
+    option(
+        "--where",
+        multiple=True,
+        metavar="FIELD=VALUE",
+        help="Only such records are arms, and any other retires its arm. May be repeated.",
+    ),
 )
 arms_topic_option = option(
     "--arms-topic", metavar="TOPIC", help="An existing catalogue, instead of NAME.arms."

@@ -68,13 +68,7 @@ def run_options(command: options.Command) -> options.Command:
         ),
         option("--clip-rewards", is_flag=True, help="Count a reward outside the range as its nearer end."),
         option("--history-retention", type=values.duration, default="90d", help="Of a new history topic."),
-        option("--id-field", metavar="FIELD", help="Take each arm's id from this field, such as after.sku."),
-        option(
-            "--where",
-            multiple=True,
-            metavar="FIELD=VALUE",
-            help="Only such records are arms, and any other retires its arm. May be repeated.",
-        ),
+        *options.field_options,
     )
     limits = options.limit_options(
         *options.ARM_LIMITS, "max_memory", "max_payload_bytes", "max_ranges", "max_retirements"
