@@ -2,47 +2,50 @@
 PYTHON ?= python3
 # More than two cores, since many tests wait for a broker.
 JOBS ?= 4
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 PINS := deploy/constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadgroup
 # Or each of the tests' hundreds of processes compiles the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test lint bench pins
+.PHONY: demo check test-no-broker test lint bench pins
 
-demo: .venv/installed-fast
+demo: $(VENV)/installed-fast
 	$(BIN)/stream-bandit demo $(ARGS)
 
-# The linters, and every test that needs neither Kafka nor Java.
-check: lint
+check: lint test-no-broker
+
+# Every test that needs neither Kafka nor Java.
+test-no-broker: $(VENV)/installed-dev
 	$(PYTEST) -n auto --no-broker $(ARGS)
 
-test: .venv/installed-dev
+test: $(VENV)/installed-dev
 	$(PYTEST) -n $(JOBS) $(ARGS)
 
-lint: .venv/installed-dev
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-bench
+bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Pins what pyproject.toml newly asks for, on every platform and Python. ARGS=--upgrade moves all the pins.
-pins: .venv/installed-pins
+pins: $(VENV)/installed-pins
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --quiet \
 		--no-annotate --custom-compile-command "make pins" --output-file $(PINS) $(ARGS)
 
-.venv/installed-pins: | $(BIN)/pip
+$(VENV)/installed-pins: | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 	@touch $@
 
 # One stamp for each extra of pyproject.toml.
-.venv/installed-%: pyproject.toml $(PINS) | $(BIN)/pip
+$(VENV)/installed-%: pyproject.toml $(PINS) | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint $(PINS) --editable ".[$*]"
 	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed. Name one: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
