@@ -26,6 +26,7 @@ _COMMANDS = {
     "delete": "admin:delete",
     "reset": "admin:reset",
     "topics": "admin:topics",
+    "doctor": "doctor:doctor",
     "simulate": "simulate:simulate",
     "worker": "worker:worker",
     "submit": "worker:submit",

@@ -47,6 +47,7 @@ class SecureBroker:
     folder: Path
     sasl: str  # SASL_SSL
     mutual: str  # SSL, with client certificates
+    misadvertised: str  # plain, but it sends clients on to a port where nothing listens
 
     def login(self, user="root"):
         return {
@@ -112,14 +113,14 @@ def secure_broker(folder):
     (folder / "keystore.pem").write_text(
         (folder / "broker.key").read_text() + (folder / "broker.pem").read_text()
     )
-    sasl, mutual = (f"127.0.0.1:{free_port()}" for _ in range(2))
+    sasl, mutual, wrong, nowhere = (f"127.0.0.1:{free_port()}" for _ in range(4))
     users = " ".join(f'user_{user}="{PASSWORD}"' for user in USERS)
     module = "org.apache.kafka.common.security"
     by_token = f"{module}.oauthbearer.OAuthBearerLoginModule required;"
     properties = {
-        "listeners": f"SECURE://{sasl},MUTUAL://{mutual}",
-        "advertised.listeners": f"SECURE://{sasl},MUTUAL://{mutual}",
-        "listener.security.protocol.map": "SECURE:SASL_SSL,MUTUAL:SSL",
+        "listeners": f"SECURE://{sasl},MUTUAL://{mutual},WRONG://{wrong}",
+        "advertised.listeners": f"SECURE://{sasl},MUTUAL://{mutual},WRONG://{nowhere}",
+        "listener.security.protocol.map": "SECURE:SASL_SSL,MUTUAL:SSL,WRONG:PLAINTEXT",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": folder / "keystore.pem",
         "listener.name.mutual.ssl.client.auth": "required",
@@ -142,4 +143,4 @@ def secure_broker(folder):
         subprocess.run([javac, "--release", "17", "-cp", find_jars() / "*", "-d", folder, source], check=True)
         properties["create.topic.policy.class.name"] = source.stem
     with local_broker(folder, properties, [folder]) as broker:
-        yield SecureBroker(broker, folder, sasl, mutual)
+        yield SecureBroker(broker, folder, sasl, mutual, wrong)

@@ -35,7 +35,7 @@ def test_topics_are_made_without_the_settings_that_a_policy_refuses(managed, nam
     assert {key for key, value in OURS.items() if found[key] != value} == refused
     assert (arms["cleanup.policy"], state["retention.ms"]) == ("compact", "-1")
     assert rewards["message.timestamp.type"] == "LogAppendTime"
-    assert {key for key in OURS if f"without {key}" in caplog.text or f"and {key}" in caplog.text} == refused
+    assert {key for key in OURS if f"without {key}" in caplog.text} == refused
     caplog.clear()
     Topics(f"{rules}-{name}-next").ensure(managed)
     assert caplog.text == ""

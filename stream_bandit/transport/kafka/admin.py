@@ -139,33 +139,37 @@ class Admin:
         return {topic: {i: Span(*offsets[topic, i]) for i in sorted(found[topic])} for topic in found}
 
     def _create(self, specs: dict[str, TopicSpec], replicas: int, names: list[str]) -> dict[str, None]:
-        controller = self._calls.metadata([]).controller_id
-        while names:
-            configs = {n: {k: v for k, v in specs[n].config.items() if k not in self._refused} for n in names}
-            topics: list[Any] = [
-                (n, specs[n].partitions, replicas, [], list(configs[n].items())) for n in names
-            ]
-            request, names = CreateTopicsRequest(topics=topics, timeout_ms=self._calls.left_ms()), []
-            for result in self._calls.ask(request, controller).topics:
-                optional = OPTIONAL_SETTINGS & configs[result.name].keys()
-                if optional and errors.for_code(result.error_code) in _SETTING_REFUSED:
-                    self._do_without(optional, result.error_message or "no reason given")
-                    names.append(result.name)
-                else:
-                    code, reason = result.error_code, result.error_message
-                    self._calls.check(result.name, code, errors.TopicAlreadyExistsError, detail=reason)
+        for key, reason in self._ask_to_create(specs, replicas, names).items():
+            self._refused.add(key)
+            log.warning(
+                "going on without %s, which Kafka refused (%s): old records will stay longer", key, reason
+            )
         return {}
 
-    def _do_without(self, optional: frozenset[str] | set[str], reason: str) -> None:
-        """Without those that the broker names, or without all if it names none."""
-        if new := ({key for key in optional if key in reason} or set(optional)) - self._refused:
-            self._refused |= new
-            log.warning(
-                "Kafka refused a new topic's settings (%s): going on without %s, so old records will take "
-                "longer to leave its disks",
-                reason,
-                " and ".join(sorted(new)),
+    def _ask_to_create(
+        self, specs: dict[str, TopicSpec], replicas: int, names: list[str], validate_only: bool = False
+    ) -> dict[str, str]:
+        """Returns each optional setting that had to be left out, with the broker's reason."""
+        controller = self._calls.metadata([]).controller_id
+        refused: dict[str, str] = {}
+        while names:
+            left_out = self._refused | refused.keys()
+            configs = {n: {k: v for k, v in specs[n].config.items() if k not in left_out} for n in names}
+            request = CreateTopicsRequest(
+                topics=[(n, specs[n].partitions, replicas, [], list(configs[n].items())) for n in names],
+                timeout_ms=self._calls.left_ms(),
+                validate_only=validate_only,
             )
+            names = []
+            for result in self._calls.ask(request, controller).topics:
+                code, reason = result.error_code, result.error_message or "no reason given"
+                optional = sorted(OPTIONAL_SETTINGS & configs[result.name].keys())
+                if optional and errors.for_code(code) in _SETTING_REFUSED:
+                    refused |= dict.fromkeys([key for key in optional if key in reason] or optional, reason)
+                    names.append(result.name)
+                else:
+                    self._calls.check(result.name, code, errors.TopicAlreadyExistsError, detail=reason)
+        return refused
 
     def _await_leaders(self, topics: list[str]) -> dict[str, None]:
         for late in set(topics) - self._spans(topics).keys():  # the news has yet to reach this broker

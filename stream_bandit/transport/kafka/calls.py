@@ -95,7 +95,9 @@ class BrokerCalls:
 
     def live(self) -> ClientSettings:
         """The settings, with the brokers last listed: one mute bootstrap server would stall a new client."""
-        listed = ",".join(_text((broker.host, broker.port)) for broker in self._brokers.cluster.brokers())
+        listed = ",".join(
+            address_text((broker.host, broker.port)) for broker in self._brokers.cluster.brokers()
+        )
         return replace(self._settings, servers=listed or self._settings.servers)
 
     def close(self) -> None:
@@ -110,8 +112,8 @@ class BrokerCalls:
         text = (
             str(error).replace("KafkaConnectionError: ", "").replace("111 ECONNREFUSED", "connection refused")
         )
-        if self._failed_at and _text(self._failed_at) not in servers.split(","):
-            text = f"it advertises {_text(self._failed_at)}: {text}"
+        if self._failed_at and address_text(self._failed_at) not in servers.split(","):
+            text = f"it advertises {address_text(self._failed_at)}: {text}"
         return Unreachable(f"Kafka is unreachable at {servers} ({text})")
 
     def _wait(self, node: Any, future: Future, deadline: float) -> Any:
@@ -130,6 +132,6 @@ class BrokerCalls:
             raise Unreachable(f"the connection to {self._settings.servers} was closed")
 
 
-def _text(address: tuple[str, int]) -> str:
+def address_text(address: tuple[str, int]) -> str:
     host, port = address
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
