@@ -278,13 +278,18 @@ class Engine:
         self.rounds += 1
         self._idle_passes = 0
 
-    def save(self) -> EngineState:
-        """Everything, as JSON values. Orders not yet taken count as open."""
+    def mark_stored(self) -> None:
+        """What `save` last gave is stored, so the next may be an amendment to it."""
+        self.slots.mark_stored()
+        self.stream.mark_stored()
+
+    def save(self, *, whole: bool = True) -> EngineState:
+        """As JSON values. Orders not yet taken count as open."""
         saved: EngineState = {
             "policy": save_policy(self._policy),
             "random": dict(self._rng.bit_generator.state),
-            "slots": self.slots.save(),
-            "stream": self.stream.save(),
+            "slots": self.slots.save(whole=whole),
+            "stream": self.stream.save(whole=whole),
             "open": [(order.number, order.arm.slot, order.count) for order in self.open.values()],
             "need": self._need.value if self._need else None,
             "read": (self._read_arrivals, self._keep_free),

@@ -3,6 +3,7 @@
 import heapq
 import math
 from collections.abc import Callable, Iterable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,10 @@ class SlotTable:
         self._free = list(range(settings.memory))
         self._held: Indices | None = None
         self._payload_bytes = 0
+        # Since `mark_stored`: the arms whose rows are new, the slots that were emptied, and the figures then.
+        self._unstored: dict[int, HeldArm] = {}
+        self._freed: set[int] = set()
+        self._stored: list[Floats] = []
         self.by_id: dict[str, HeldArm] = {}
         self.champion = -1
         self.champion_changes = 0
@@ -96,11 +101,13 @@ class SlotTable:
             if (pulls := stay_pulls[slot]) or pending[slot]:
                 self._on_end(EndedTrial(arm.id, pulls, low * pulls + (high - low) * stay_sums[slot], why))
             del self._arms[slot], self.by_id[arm.id]
+            self._unstored.pop(slot, None)
             heapq.heappush(self._free, slot)
             self._payload_bytes -= len(arm.payload)
             self.open_orders -= arm.open_orders
             arm.slot, arm.payload = -1, b""
         freed = np.array([slot for slot, _ in leaving])
+        self._freed.update(freed.tolist())
         self._statistics[:, freed] = 0
         for column in self._columns.values():
             column[freed] = 0
@@ -119,7 +126,8 @@ class SlotTable:
     def admit(self, arm_id: str, payload: bytes, stamp: Stamp, pass_number: int) -> None:
         self._hold_bytes(len(payload))
         slot = heapq.heappop(self._free)
-        self._arms[slot] = self.by_id[arm_id] = HeldArm(arm_id, payload, stamp, slot, pass_number)
+        arm = HeldArm(arm_id, payload, stamp, slot, pass_number)
+        self._arms[slot] = self.by_id[arm_id] = self._unstored[slot] = arm
         for column in self._columns.values():
             column[slot] = 0
         self._held = None
@@ -127,11 +135,14 @@ class SlotTable:
         if self.champion < 0:
             self.champion = slot
         if self.on_admit:
-            self.on_admit(self._arms[slot])
+            self.on_admit(arm)
 
-    def update(self, arm: HeldArm, payload: bytes, stamp: Stamp) -> None:
-        self._hold_bytes(len(payload) - len(arm.payload))
-        arm.payload, arm.stamp = payload, stamp
+    def meet(self, arm: HeldArm, payload: bytes, stamp: Stamp, pass_number: int) -> None:
+        """A record of a held arm, which updates it if it is newer."""
+        if stamp.after(arm.stamp):
+            self._hold_bytes(len(payload) - len(arm.payload))
+            arm.payload, arm.stamp = payload, stamp
+        arm.met_in_pass, self._unstored[arm.slot] = pass_number, arm
 
     def _hold_bytes(self, more: int) -> None:
         total = self._payload_bytes + more
@@ -171,20 +182,33 @@ class SlotTable:
         for row, values in enumerate((pulls, sums, pulls, sums)):
             self._statistics[row] += np.bincount(slots[held], values[held], len(self.pulls))
 
-    def save(self) -> SlotsState:
-        """Open orders are left out: the engine opens them again."""
-        held = self.held
-        pulls, sums, stay_pulls, stay_sums = self._statistics[:4, held].tolist()
+    def mark_stored(self) -> None:
+        self._unstored, self._freed = {}, set()
+        self._stored = [row.copy() for row in self._figures()]
+
+    def _figures(self) -> list[Floats]:
+        return [*self._statistics[:4], *self._columns.values()]
+
+    def save(self, *, whole: bool) -> SlotsState:
+        """All, or what has changed since `mark_stored`. The engine opens the open orders again."""
+        if whole:
+            return self._rows(self._arms.values(), self.held)
+        differs = [now != then for now, then in zip_longest(self._figures(), self._stored, fillvalue=0)]
+        differs[0][list(self._unstored)] = True  # whatever a policy had left in those slots
+        changed = np.flatnonzero(np.any(differs, axis=0))
+        saved = self._rows(self._unstored.values(), changed)
+        saved["freed"], saved["changed"] = list(self._freed), changed.tolist()
+        return saved
+
+    def _rows(self, arms: Iterable[HeldArm], slots: Indices) -> SlotsState:
+        pulls, sums, stay_pulls, stay_sums = self._statistics[:4, slots].tolist()
         return {
-            "arms": [
-                (arm.id, arm.payload.decode(), *arm.stamp, arm.slot, arm.met_in_pass)
-                for arm in self._arms.values()
-            ],
+            "arms": [(arm.id, arm.payload.decode(), *arm.stamp, arm.slot, arm.met_in_pass) for arm in arms],
             "pulls": pulls,
             "sums": sums,
             "stay_pulls": stay_pulls,
             "stay_sums": stay_sums,
-            "columns": {name: column[held].tolist() for name, column in self._columns.items()},
+            "columns": {name: column[slots].tolist() for name, column in self._columns.items()},
             "champion": self.champion,
             "champion_changes": self.champion_changes,
             "peak": self.peak,

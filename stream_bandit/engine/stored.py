@@ -30,11 +30,16 @@ class SlotsState(Versioned):
     champion_changes: int
     peak: int
     settled: int
+    #: In an amendment: the slots that were emptied, and those that the figures above are of.
+    freed: NotRequired[list[int]]
+    changed: NotRequired[list[int]]
 
 
 class RetirementsState(Versioned):
     stamps: dict[str, tuple[int, int, int]]
     dropped: int
+    #: In an amendment, whose `stamps` are only the newest: how many there are in all.
+    size: NotRequired[int]
 
 
 #: A cursor's partitions, each with its position and its end.
@@ -49,7 +54,8 @@ class StreamState(Versioned, _Pass):
     arm_count: int
     records_read: int
     arrivals: CursorState
-    skipped: list[str]
+    #: Null in an amendment, if they are as before.
+    skipped: list[str] | None
     retirements: RetirementsState
 
 

@@ -8,9 +8,10 @@ tail cannot be kept, so the *arrivals* position trails it and reads them again a
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from stream_bandit.engine.slots import SlotTable
-from stream_bandit.engine.stored import CursorState, StreamState
+from stream_bandit.engine.stored import CursorState, RetirementsState, StreamState
 from stream_bandit.policies.searching import Sample
 from stream_bandit.wire.stamps import ArmRecord, Retirements, Stamp
 
@@ -46,6 +47,7 @@ class ArmStream:
         self.pass_done = True
         self.arrivals = 0
         self._skipped: set[str] = set()
+        self._stored_pass = self._unstored_retirements = 0
 
     @property
     def tail(self) -> Mapping[int, int]:
@@ -118,6 +120,7 @@ class ArmStream:
 
     def retire(self, arm_id: str, stamp: Stamp) -> None:
         self.retirements.add(arm_id, stamp)
+        self._unstored_retirements += 1
         arm = self._slots.by_id.get(arm_id)
         if arm is not None and not arm.stamp.after(stamp):
             self._slots.evict([arm.slot], "retired")
@@ -132,9 +135,7 @@ class ArmStream:
         if payload is None:
             self.retire(arm_id, stamp)
         elif (arm := self._slots.by_id.get(arm_id)) is not None:
-            arm.met_in_pass = self.passes
-            if stamp.after(arm.stamp):
-                self._slots.update(arm, payload, stamp)
+            self._slots.meet(arm, payload, stamp, self.passes)
         elif not self.retirements.covers(arm_id, stamp):
             return payload
         return None
@@ -143,7 +144,17 @@ class ArmStream:
         self.pass_done = not self.pass_cursor.left()
         self.arrivals = self.arrival_cursor.left()
 
-    def save(self) -> StreamState:
+    def mark_stored(self) -> None:
+        self._stored_pass, self._unstored_retirements = self.passes, 0
+
+    def save(self, *, whole: bool) -> StreamState:
+        """All, or what has changed since `mark_stored`."""
+        stamps = self.retirements.stamps
+        newest = list(islice(reversed(stamps.items()), None if whole else self._unstored_retirements))
+        retirements: RetirementsState = {"stamps": dict(newest[::-1]), "dropped": self.retirements.dropped}
+        if not whole:
+            retirements["size"] = len(stamps)
+        skipped_as_before = not whole and self.passes == self._stored_pass
         return {
             "passes": self.passes,
             "pass_records": self.pass_records,
@@ -152,8 +163,8 @@ class ArmStream:
             "records_read": self.records_read,
             "pass": _rows(self.pass_cursor),
             "arrivals": _rows(self.arrival_cursor),
-            "skipped": [] if self.pass_done else sorted(self._skipped),
-            "retirements": {"stamps": dict(self.retirements.stamps), "dropped": self.retirements.dropped},
+            "skipped": [] if self.pass_done else None if skipped_as_before else sorted(self._skipped),
+            "retirements": retirements,
         }
 
     def restore(self, saved: StreamState) -> None:
@@ -164,7 +175,7 @@ class ArmStream:
         )
         self.arm_count, self.records_read = saved["arm_count"], saved["records_read"]
         self.pass_cursor, self.arrival_cursor = _cursor(saved["pass"]), _cursor(saved["arrivals"])
-        self._skipped = set(saved["skipped"])
+        self._skipped = set(saved["skipped"] or ())
         retired = saved["retirements"]
         self.retirements.stamps.update((arm, Stamp(*stamp)) for arm, stamp in retired["stamps"].items())
         self.retirements.dropped = retired["dropped"]

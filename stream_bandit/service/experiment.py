@@ -206,10 +206,12 @@ class Experiment:
         began = self._io.clock()
         if self.run.history.due(self._io.now_ms()):
             self.run.history.seal(self.run.id, self._io.now_ms())
-        large = self._store.write(self.run.save())
+        whole = not self._store.may_amend
+        large = self._store.write(self.run.save(whole=whole), whole=whole)
         self._history.stored()
         self._saved_at, self._saved_place = self._io.clock(), self._place()
         if large:
+            self._engine.mark_stored()
             self._round_at = self._saved_at + min(_REST_PER_SNAPSHOT * (self._saved_at - began), 60)
 
     def _save_due(self, since_s: float) -> bool:

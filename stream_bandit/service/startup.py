@@ -56,7 +56,8 @@ def take_over(config: RunConfig, io: SharedIO) -> tuple[StateStore, RunState]:
             run.view.pulls,
             run.view.passes,
         )
-    store.write(run.save())
+    if store.write(run.save()):
+        run.engine.mark_stored()
     store.trim(now=True)
     return store, run
 

@@ -90,12 +90,12 @@ class RunState:
     def note_refused_arm(self, cause: str, now_ms: int) -> None:
         self.first_refused_arm, self.last_refused_arm = self.first_refused_arm or cause, (cause, now_ms)
 
-    def save(self) -> StoredRun:
+    def save(self, *, whole: bool = True) -> StoredRun:
         arms, rewards = (dict(+Counter(self.rejections.counts[role])) for role in ("arms", "rewards"))
         return {
             "settings": stored_settings(self._settings),
             "arms_topic": self._config.topics.arms,
-            "engine": self.engine.save(),
+            "engine": self.engine.save(whole=whole),
             "ledger": self.ledger.save(),
             "rejected": {"arms": arms, "rewards": rewards},
             "arm_starts": list(self.arm_starts.items()),

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from stream_bandit.engine.amendments import amended
 from stream_bandit.errors import StreamBanditError, start_over
 from stream_bandit.limits import Limits
 from stream_bandit.transport.base import OffsetOutOfRange, Record, Transport
@@ -17,6 +18,12 @@ log = logging.getLogger(__name__)
 # The topic is trimmed once this much lies before the last snapshot.
 TRIM_RECORDS = 256
 TRIM_BYTES = 8 * 1024 * 1024
+# A restart reads every amendment, so a whole snapshot follows at this many, or this multiple of its size.
+MOST_AMENDMENTS = 2000
+_AMENDED_SIZES = 4
+
+#: The record that completes a snapshot or an amendment, and its chunks by index.
+_Stored = tuple[bytes, dict[int, str]]
 
 
 class Fenced(StreamBanditError):
@@ -38,8 +45,9 @@ class StateStore:
         self._name, self._topic = topics.name, topics.state
         self._serial = 0
         self._next = 0  # everything before this offset is known not to fence us
-        self._last_snapshot = 0
+        self._last_snapshot, self._trimmed = 0, False
         self._untrimmed_records = self._untrimmed_bytes = 0
+        self._amendments_left = self._amendment_bytes_left = 0
         self.epoch = -1
         self.loaded_to = 0  # the topic's end at the last `load`
 
@@ -48,42 +56,57 @@ class StateStore:
         self._next = self.epoch + 1
 
     def load(self, limits: Limits) -> dict[str, Any] | None:
-        """The last whole snapshot: before our claim, if we have made one."""
+        """The last snapshot, as amended: before our claim, if we have made one."""
         while True:
             start, end = self._transport.spans(self._topic)[0]
             if 0 <= self.epoch < start:
                 raise Fenced(self._name)
             try:
-                found, chunks = self._last_snapshot_in(start, end if self.epoch < 0 else self.epoch)
+                found = self._last_snapshot_in(start, end if self.epoch < 0 else self.epoch)
                 self.loaded_to = end
                 break
             except OffsetOutOfRange:
                 continue  # the owner trimmed the topic meanwhile
-        if found is None and start > 0:
+        if not found and start > 0:
             raise damaged(self._name, f"every snapshot was removed from the topic {self._topic}")
         # Room for payloads with every byte escaped, and for each id that can be remembered.
         most = 2 * limits.max_payload_bytes + 3 * limits.max_id_bytes * (
             limits.max_memory + limits.max_retirements
         )
         try:
-            return decode_snapshot(found, chunks, most) if found else None
-        except Rejected as rejected:
-            raise damaged(self._name, f"the last snapshot in {self._topic} is damaged: {rejected}") from None
+            states = (decode_snapshot(*stored, most) or {} for stored in found)
+            state = next(states, {})
+            return (amended(state, states) if len(found) > 1 else state) or None
+        except (LookupError, TypeError, ValueError) as error:
+            raise damaged(self._name, f"the last snapshot in {self._topic} is damaged: {error}") from None
 
-    def write(self, state: Mapping[str, object] | None) -> bool:
-        """Return once the snapshot is acknowledged and known to be the owner's. True if it was large."""
+    @property
+    def may_amend(self) -> bool:
+        """Only a large snapshot is worth amending, and only if every write since is known to have landed."""
+        return self._amendments_left > 0 and self._amendment_bytes_left > 0
+
+    def write(self, state: Mapping[str, object] | None, *, whole: bool = True) -> bool:
+        """Return once it is acknowledged and known to be the owner's. True if the run is a large one."""
+        amendments_left, self._amendments_left = self._amendments_left, 0
         self._serial += 1
-        chunks, last = encode_snapshot(state, self.epoch, self._serial)
+        chunks, last = encode_snapshot(state, self.epoch, self._serial, whole=whole)
         receipts = [self._transport.send(self._topic, chunk, partition=0) for chunk in chunks]
         offsets = [receipt.wait() for receipt in receipts]
         offsets.append(self._transport.send(self._topic, last, partition=0).wait())
         # Offsets that follow our previous one prove that nobody else wrote.
         if offsets[-1] != self._next + len(chunks):
             self._verify_to(offsets[-1])
-        self._next, self._last_snapshot = offsets[-1] + 1, min(offsets)
+        size, self._next = len(last) + sum(map(len, chunks)), offsets[-1] + 1
+        if not whole:
+            self._amendments_left = amendments_left - 1
+            self._amendment_bytes_left -= size
+        else:
+            self._last_snapshot, self._trimmed = min(offsets), False
+            self._amendments_left = MOST_AMENDMENTS if chunks else 0
+            self._amendment_bytes_left = _AMENDED_SIZES * size
         self._untrimmed_records += len(offsets)
-        self._untrimmed_bytes += len(last) + sum(map(len, chunks))
-        return bool(chunks)
+        self._untrimmed_bytes += size
+        return bool(chunks) or not whole
 
     def verify(self) -> None:
         """Raise `Fenced` if another consumer has claimed the experiment by now."""
@@ -97,8 +120,10 @@ class StateStore:
         return end == self._next
 
     def trim(self, *, now: bool = False) -> None:
-        if now or self._untrimmed_records >= TRIM_RECORDS or self._untrimmed_bytes >= TRIM_BYTES:
+        enough = self._untrimmed_records >= TRIM_RECORDS or self._untrimmed_bytes >= TRIM_BYTES
+        if now or (enough and not self._trimmed):
             self._transport.trim(self._topic, 0, self._last_snapshot)
+            self._trimmed = True
             self._untrimmed_records = self._untrimmed_bytes = 0
 
     def _verify_to(self, end: int) -> None:
@@ -111,8 +136,9 @@ class StateStore:
         except OffsetOutOfRange:
             raise Fenced(self._name) from None  # only a successor trims past our last record
 
-    def _last_snapshot_in(self, start: int, end: int) -> tuple[bytes | None, dict[int, str]]:
-        last: tuple[bytes | None, dict[int, str]] = (None, {})
+    def _last_snapshot_in(self, start: int, end: int) -> list[_Stored]:
+        """The last snapshot, then its amendments."""
+        last: list[_Stored] = []
         pending: dict[int, dict[int, str]] = {}
         epoch = serial = -1
         for record in self._scanner.read(self._topic, 0, start, end):
@@ -124,7 +150,14 @@ class StateStore:
             if entry.kind == "chunk":
                 pending.setdefault(entry.serial, {})[entry.index] = entry.data
             elif entry.kind == "snapshot" and entry.serial > serial:
-                serial, last = entry.serial, (record.value, pending.pop(entry.serial, {}))
+                serial, last = entry.serial, [(record.value or b"", pending.pop(entry.serial, {}))]
+            elif entry.kind == "amendment" and entry.serial > serial >= 0:  # else its snapshot was trimmed
+                if entry.serial != serial + 1:
+                    raise damaged(
+                        self._name, f"a record before offset {record.offset} of {self._topic} is lost"
+                    )
+                serial = entry.serial
+                last.append((record.value or b"", pending.pop(serial, {})))
         return last
 
     def _parse(self, record: Record) -> StateRecord | None:

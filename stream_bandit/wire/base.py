@@ -24,7 +24,7 @@ class Rejected(ValueError):
         """Name the first fault without quoting the record, which is someone else's text."""
         faults = error.errors(include_url=False, include_input=False)
         if any(fault["loc"] == ("v",) and fault["type"] == "less_than_equal" for fault in faults):
-            return cls("version", f"its format is newer than {FORMAT}: upgrade stream-bandit")
+            return cls("version", "its format is newer than this release knows: upgrade stream-bandit")
         field = ".".join(map(str, faults[0]["loc"]))
         reason = "not_finite" if faults[0]["type"] == "finite_number" else "malformed"
         return cls(reason, f"{field}: {faults[0]['msg']}" if field else faults[0]["msg"])

@@ -1,4 +1,8 @@
-"""NAME.state: claims and snapshots. A large snapshot is compressed chunks, with its manifest last."""
+"""NAME.state: claims and snapshots. A large snapshot is compressed chunks, with its manifest last.
+
+A large run also writes *amendments*, which hold what has changed. They are of format 2, so that a release
+which cannot apply them asks for an upgrade, and does not go on from an older snapshot.
+"""
 
 import base64
 import binascii
@@ -10,15 +14,16 @@ from isal import isal_zlib
 from pydantic import BaseModel, Field
 from pydantic_core import from_json, to_json
 
-from stream_bandit.wire.base import FORMAT, RECORD_BYTES, Rejected, Version, parse
+from stream_bandit.wire.base import FORMAT, RECORD_BYTES, Rejected, parse
 
 CLAIM = b'{"v":%d,"kind":"claim"}' % FORMAT
+_AMENDMENT_FORMAT = 2
 _INLINE_BYTES = 128 * 1024
 
 
 class StateRecord(BaseModel, strict=True):
-    v: Version = FORMAT
-    kind: Literal["claim", "chunk", "snapshot"]
+    v: int = Field(FORMAT, ge=1, le=_AMENDMENT_FORMAT)
+    kind: Literal["claim", "chunk", "snapshot", "amendment"]
     epoch: int = -1  # a claim's is its own offset
     serial: int = 0  # of the snapshot, in its epoch: a write that timed out may land after its retry
     index: int = 0
@@ -28,18 +33,21 @@ class StateRecord(BaseModel, strict=True):
     state: dict[str, Any] | None = None  # None in a manifest, and after `reset`
 
 
-def encode_snapshot(state: Mapping[str, object] | None, epoch: int, serial: int) -> tuple[list[bytes], bytes]:
+def encode_snapshot(
+    state: Mapping[str, object] | None, epoch: int, serial: int, *, whole: bool = True
+) -> tuple[list[bytes], bytes]:
     """The chunks, if any, and the record that completes the snapshot."""
-    head = b'{"v":%d,"epoch":%d,"serial":%d,"kind":' % (FORMAT, epoch, serial)
+    version, kind = (FORMAT, b'"snapshot"') if whole else (_AMENDMENT_FORMAT, b'"amendment"')
+    head = b'{"v":%d,"epoch":%d,"serial":%d,"kind":' % (version, epoch, serial)
     body = to_json(state)
     if len(body) <= _INLINE_BYTES:
-        return [], head + b'"snapshot","crc":%d,"state":%b}' % (zlib.crc32(body), body)
+        return [], head + kind + b',"crc":%d,"state":%b}' % (zlib.crc32(body), body)
     text = base64.b64encode(isal_zlib.compress(body, 1))  # zlib's format, four times as fast
     chunks = [
         head + b'"chunk","index":%d,"data":"%b"}' % (index, text[start : start + RECORD_BYTES])
         for index, start in enumerate(range(0, len(text), RECORD_BYTES))
     ]
-    return chunks, head + b'"snapshot","chunks":%d}' % len(chunks)
+    return chunks, head + kind + b',"chunks":%d}' % len(chunks)
 
 
 def decode_snapshot(value: bytes, chunks: Mapping[int, str], max_bytes: int) -> dict[str, Any] | None:

@@ -177,6 +177,7 @@ def simulate(kind, seed):
         patch("stream_bandit.wire.splits.RECORD_BYTES", world.random.choice([100, 10**6])),
         patch("stream_bandit.engine.history.RECORD_BYTES", world.random.choice([500, 10**6])),
         patch("stream_bandit.service.store.TRIM_RECORDS", 7),
+        patch("stream_bandit.service.store.MOST_AMENDMENTS", 3),
         patch("stream_bandit.service.status.TRIM_RECORDS", 3),
         patch("stream_bandit.service.splits.TRIM_SPLITS", 10**6),  # the tally needs them all
     ):

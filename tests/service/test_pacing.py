@@ -9,8 +9,8 @@ WRITE_S = 10
 
 @pytest.fixture
 def first_round(stage, monkeypatch):
-    def slow_and_large(store, state, write=StateStore.write):
-        write(store, state)
+    def slow_and_large(store, state, write=StateStore.write, **how):
+        write(store, state, **how)
         stage.now += WRITE_S
         return True
 

@@ -61,7 +61,7 @@ def test_a_condition_of_another_form_is_refused(condition):
 
 
 @pytest.mark.parametrize(
-    "key", [struct.pack(">i", 7), struct.pack(">q", 65), b"\n\2S1", b"\n", b"\x1b[2J", b"\xff"]
+    "key", [struct.pack(">i", 7), struct.pack(">q", 65), b"\n\2S1", b"\n", b"\x1b", b"\xff"]
 )
 def test_a_binary_key_is_no_id(key):
     with pytest.raises(Rejected, match="--id-field"):
