@@ -1,6 +1,9 @@
 """A replica's side of a split, on a clock that the test moves."""
 
+import math
 from collections import Counter
+from functools import partial
+from hashlib import blake2b
 from random import Random
 
 import pytest
@@ -45,6 +48,27 @@ def test_replicas_agree_on_a_units_arm_and_a_rising_share_draws_units_only_to_it
     moved = [new for old, new in zip(before, after, strict=True) if old != new]
     assert set(moved) == {"a"}
     assert len(moved) / len(UNITS) == pytest.approx(0.1, abs=0.012)
+
+
+def test_a_thousand_arms_win_as_often_as_their_shares_say():
+    shares = {f"arm-{number}": (1 + number % 3) / 1999 for number in range(1000)}
+    wins = Counter(by_unit(replica_of(shares)))
+    chi_squared = sum((wins[arm] - len(UNITS) * p) ** 2 / (len(UNITS) * p) for arm, p in shares.items())
+    assert chi_squared == pytest.approx(999, abs=4 * (2 * 999) ** 0.5)
+
+
+def test_units_keep_their_arms_from_one_release_to_the_next():
+    """Worked out with whole numbers, and so without numpy's arithmetic."""
+
+    def draw(unit, arm):
+        seed = int.from_bytes(blake2b(f"r {unit}".encode(), digest_size=14).digest()[:8]) >> 1 | 1
+        product = seed * (int.from_bytes(blake2b(arm.encode(), digest_size=8).digest()) | 1) % 2**64
+        return -math.log(min(product, 2**64 - product) / 2**63) / shares[arm]
+
+    shares = {"a": 0.5, "b": 0.3, "c": 0.2}
+    replica = replica_of(shares)
+    for unit in UNITS[:50]:
+        assert arms(replica, unit=unit, size=3) == sorted(shares, key=partial(draw, unit))
 
 
 def test_another_run_deals_its_units_afresh():

@@ -1,7 +1,9 @@
 """The listening socket, and uvicorn as the gateway runs it."""
 
+import asyncio
 import ipaddress
 import socket
+from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -12,6 +14,8 @@ from stream_bandit.errors import InputError, StreamBanditError
 MAX_HEADER_BYTES = 64 * 1024
 #: A key of the request's scope, once reading its body cannot block.
 BODY_ARRIVED = "stream_bandit.body_arrived"
+#: Another: call its value before starting an answer whose body follows at once.
+BODY_FOLLOWS = "stream_bandit.body_follows"
 
 
 def listen(host: str, port: int, may_be_public: bool) -> socket.socket:
@@ -35,10 +39,40 @@ def listen(host: str, port: int, may_be_public: bool) -> socket.socket:
     return listener
 
 
-class _BoundedHeaders(HttpToolsProtocol):
-    """httptools would buffer headers without limit."""
+class _JoinedWrites:
+    """Sends an answer's head with its body. Apart, they cost two system calls and two packets."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._held, self._holding = transport, b"", False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def hold_next(self) -> None:
+        self._holding = True
+
+    def write(self, data: bytes) -> None:
+        if self._holding:
+            self._held, self._holding = data, False
+        else:
+            self._transport.write(self._held + data)
+            self._held = b""
+
+
+class _HttpProtocol(HttpToolsProtocol):
+    """Bounds the headers, which httptools would buffer without limit, and fills in the two keys above."""
 
     _buffered = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        self._writes = _JoinedWrites(transport)
+        super().connection_made(transport)
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        if self.cycle is not None and self.cycle.scope is self.scope:
+            self.cycle.transport = cast(asyncio.Transport, self._writes)
+            self.scope[BODY_FOLLOWS] = self._writes.hold_next  # type: ignore[literal-required]
 
     def data_received(self, data: bytes) -> None:
         self._buffered += len(data)
@@ -59,7 +93,7 @@ class _BoundedHeaders(HttpToolsProtocol):
 def http_server(app: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
-        http=_BoundedHeaders,
+        http=_HttpProtocol,
         ws="none",
         lifespan="off",
         log_config=None,

@@ -18,6 +18,7 @@ from stream_bandit_producers.gateway.checks import (
     read_body,
 )
 from stream_bandit_producers.gateway.experiments import ExperimentTable, ServedExperiment
+from stream_bandit_producers.gateway.listener import BODY_FOLLOWS
 from stream_bandit_producers.gateway.metrics import GatewayMetrics
 from stream_bandit_producers.gateway.options import GatewayOptions
 
@@ -84,6 +85,8 @@ class DecisionRoutes:
             return await _with(refused, cors)(scope, receive, send)
         except ClientDisconnect:
             return None
+        if BODY_FOLLOWS in scope:
+            scope[BODY_FOLLOWS]()
         length = (b"content-length", b"%d" % len(answer))
         await send({"type": "http.response.start", "status": 200, "headers": [length, _JSON, *cors]})
         return await send({"type": "http.response.body", "body": answer})

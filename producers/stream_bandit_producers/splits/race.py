@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 Mask = NDArray[np.bool_]
 
-# Just over the logarithm of any 64-bit number, so that no draw is 0.
-_LOG_RANGE = 64 * math.log(2) + 1e-13
+# Just over the logarithm of any 63-bit number, so that no draw is 0.
+_LOG_RANGE = 63 * math.log(2) + 1e-13
 _LEAST_SHARE = 1e-300
 
 
@@ -50,7 +50,7 @@ class Race:
         self._has_share = self._shares > 0
         self._sharing, self._total = int(self._has_share.sum()), math.fsum(self.shares)
         self._slowness = np.array([1 / share if share else math.inf for share in self.shares])
-        self._keys = np.array([key_of(arm) | 1 for arm in arms], np.uint64)
+        self._keys = np.array([key_of(arm) | 1 for arm in arms], np.uint64).view(np.int64)
 
     def allowed(self, page: Page) -> Mask | None:
         """None if the page leaves no arm out."""
@@ -69,7 +69,7 @@ class Race:
     def draw(self, seed: int, count: int, allowed: Mask | None, even: bool) -> list[int]:
         """Up to `count` arms. Those without a share fill what is left, unless the shares are made `even`."""
         # The product of two random odd numbers, modulo 2**64, is the one hash that is cheap for 1,000 arms.
-        scores = np.log(self._keys * np.uint64(seed | 1))
+        scores = np.log(np.abs(self._keys * (seed >> 1 | 1)))
         scores -= _LOG_RANGE
         if not even:
             scores *= self._slowness
