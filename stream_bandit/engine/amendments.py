@@ -16,7 +16,7 @@ def amended(state: dict[str, Any], amendments: Iterable[dict[str, Any]]) -> dict
     """Raises `LookupError`, `TypeError` or `ValueError` if one is damaged."""
     slots, stream = state["engine"]["slots"], state["engine"]["stream"]
     arms = {row[_SLOT]: row for row in slots["arms"]}
-    figures = {name: dict(zip(arms, values, strict=True)) for name, values in _figures(slots).items()}
+    figures = {key: dict(zip(arms, values, strict=True)) for key, values in _figures(slots).items()}
     skipped, retired = stream["skipped"], OrderedDict(stream["retirements"]["stamps"])
     for amendment in amendments:
         state = amendment
@@ -25,8 +25,8 @@ def amended(state: dict[str, Any], amendments: Iterable[dict[str, Any]]) -> dict
             arms.pop(slot, None)
         arms.update((row[_SLOT], row) for row in slots["arms"])
         changed = slots.pop("changed")
-        for name, values in _figures(slots).items():
-            figures.setdefault(name, {}).update(zip(changed, values, strict=True))
+        for key, values in _figures(slots).items():
+            figures.setdefault(key, {}).update(zip(changed, values, strict=True))
         skipped = skipped if stream["skipped"] is None else stream["skipped"]
         for arm, stamp in stream["retirements"]["stamps"].items():
             retired[arm] = stamp

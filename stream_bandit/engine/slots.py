@@ -193,9 +193,10 @@ class SlotTable:
         """All, or what has changed since `mark_stored`. The engine opens the open orders again."""
         if whole:
             return self._rows(self._arms.values(), self.held)
-        differs = [now != then for now, then in zip_longest(self._figures(), self._stored, fillvalue=0)]
-        differs[0][list(self._unstored)] = True  # whatever a policy had left in those slots
-        changed = np.flatnonzero(np.any(differs, axis=0))
+        pairs = zip_longest(self._figures(), self._stored, fillvalue=0)
+        differs = np.array([now != then for now, then in pairs]).any(axis=0)
+        differs[list(self._unstored)] = True  # whatever a policy had left in those slots
+        changed = np.flatnonzero(differs)
         saved = self._rows(self._unstored.values(), changed)
         saved["freed"], saved["changed"] = list(self._freed), changed.tolist()
         return saved
