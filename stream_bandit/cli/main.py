@@ -1,5 +1,6 @@
 """The `stream-bandit` command."""
 
+import gc
 import logging
 import pkgutil
 
@@ -63,3 +64,5 @@ def main() -> None:
 
     Every option can also come from a variable: --min-order is STREAM_BANDIT_MIN_ORDER.
     """
+    # A round makes thousands of short-lived objects, and each full collection walks every held arm.
+    gc.set_threshold(20_000, 20, 20)

@@ -24,7 +24,7 @@ from stream_bandit.engine.checks import check_settings
 from stream_bandit.engine.open_orders import OpenOrders
 from stream_bandit.engine.open_splits import OpenSplits, SplitCounts
 from stream_bandit.engine.policy_state import check_columns, restore_policy, save_policy
-from stream_bandit.engine.progress import HeldArm, OpenOrder, OpenSplit, Progress, SettledPulls
+from stream_bandit.engine.progress import HeldArm, OpenOrder, OpenSplit, Progress
 from stream_bandit.engine.slots import PolicyError, SlotTable
 from stream_bandit.engine.stored import EngineState, checked
 from stream_bandit.engine.stream import ArmStream, Cursor
@@ -174,7 +174,7 @@ class Engine:
         del self.open[order.number]
         self.total_reward += total
         if pulls:
-            self._progress.settled.append(SettledPulls(order.arm.id, pulls, total))
+            self._progress.settled.append((order.arm.id, pulls, total, None))
         scaled = (total - self._low * pulls) / self._width
         if not 0 <= scaled <= pulls and self.settings.bounded:  # by rounding
             scaled = min(max(scaled, 0.0), pulls)

@@ -1,6 +1,6 @@
 """Turns the rewards topic into settled orders and splits. The same records always give the same result."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from stream_bandit.engine.engine import Engine
 from stream_bandit.engine.order_ledger import OrderLedger
@@ -9,7 +9,7 @@ from stream_bandit.engine.stored import LedgerState
 from stream_bandit.engine.terms import RangeBudget, RewardRules, SettlingTerms
 from stream_bandit.limits import Limits
 from stream_bandit.wire.base import Rejected
-from stream_bandit.wire.rewards import Report
+from stream_bandit.wire.rewards import Report, checked_report, unchecked_reports
 
 # Without a range, rewards still have to sum without overflow.
 _UNBOUNDED = (-1e100, 1e100)
@@ -36,30 +36,36 @@ class Ledger:
         self.read_at = self.last_reward_at = self.last_progress_at = 0
         self.troubles: dict[str, int] = {}
 
-    def take(self, offset: int, timestamp: int, reports: Iterable[Report | Rejected]) -> None:
+    def take(self, offset: int, timestamp: int, value: bytes | None) -> None:
         """Apply one record. Offsets must rise."""
         self.position, self.read_at = offset + 1, timestamp
         self._fresh = offset >= self._counted_to
-        rewards = 0
-        for report in reports:
-            try:
-                if isinstance(report, Rejected):
-                    raise report
-                split = None if "order" in report else report.get("split")
-                if split is not None and not self.splits.is_of_this_run(split):
-                    continue
-                if report.get("reward") is None and report.get("total") is None:
-                    self._take_other(report, timestamp)
-                else:
-                    rewards += 1
-                    (self.orders if split is None else self.splits).reward(report, timestamp)
-                    self.last_reward_at = self.last_progress_at = timestamp
-            except Rejected as rejected:
-                if rejected.reason == "late" and not isinstance(report, Rejected) and report.get("returning"):
-                    rejected.reason = "late_return"
-                self._reject(rejected)
-        if rewards and self._fresh:
-            self.counts["rewards"] += rewards
+        reports = unchecked_reports(value)
+        bare = len(reports)
+        for other in self.orders.count_bare_rewards(reports):
+            bare -= 1
+            self._take_report(checked_report(other), timestamp)
+        if bare:
+            self.last_reward_at = self.last_progress_at = timestamp
+            self.counts["rewards"] += bare * self._fresh
+
+    def _take_report(self, report: Report | Rejected, timestamp: int) -> None:
+        if isinstance(report, Rejected):
+            self._reject(report)
+            return
+        if (split := report.get("split")) is not None and not self.splits.is_of_this_run(split):
+            return
+        try:
+            if report.get("reward") is None and report.get("total") is None:
+                self._take_other(report, timestamp)
+                return
+            self.counts["rewards"] += self._fresh
+            (self.orders if split is None else self.splits).reward(report, timestamp)
+            self.last_reward_at = self.last_progress_at = timestamp
+        except Rejected as rejected:
+            if rejected.reason == "late" and report.get("returning"):
+                rejected.reason = "late_return"
+            self._reject(rejected)
 
     def _take_other(self, report: Report, timestamp: int) -> None:
         if report.get("tick"):

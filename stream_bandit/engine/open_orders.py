@@ -34,12 +34,13 @@ class OpenOrders:
         if isinstance(which, np.ndarray):
             which = which.tolist()
         budget = min(budget, slots.remaining)
-        orders = []
+        orders, least, most = [], settings.min_order, settings.max_order
         for slot, asked in zip(
             which, counts.tolist() if isinstance(counts, np.ndarray) else counts, strict=True
         ):
             if asked > 0 and budget >= 1:
-                count = int(min(max(asked, settings.min_order), settings.max_order, budget))
+                count = int(least if asked < least else most if asked > most else asked)
+                count = count if count <= budget else int(budget)
                 budget -= count
                 orders.append(self.open(self.made, slots.arm(slot), count))
                 self.made += 1

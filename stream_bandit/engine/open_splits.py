@@ -114,7 +114,7 @@ class OpenSplits:
                 slots, positions, groups, split.shares[places], views, sums, squares / width**2, start, end
             ),
             [
-                SettledPulls(arm.id, int(n), total, (round(1000 * start), round(1000 * end)))
+                (arm.id, int(n), total, (round(1000 * start), round(1000 * end)))
                 for arm, n, total in zip(split.arms, *by_place, strict=True)
                 if n
             ],

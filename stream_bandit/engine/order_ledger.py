@@ -1,6 +1,8 @@
 """Counts the reports of the orders that were sent, and settles each."""
 
 import math
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from stream_bandit.engine.engine import Engine
 from stream_bandit.engine.progress import OpenOrder
@@ -19,10 +21,16 @@ class OrderLedger:
         self._earliest_deadline = math.inf  # a lower bound
         self.sent: dict[str, SentOrder] = {}
 
-    def open(self, order_id: str, order: OpenOrder, partition: int, position: int, now_ms: int) -> SentOrder:
-        sent = self.sent[order_id] = SentOrder(order_id, order, partition, position, 0, 0)
-        self.renew(sent, now_ms)
-        return sent
+    def open(
+        self, orders: Iterable[tuple[str, OpenOrder, int]], position: int, now_ms: int
+    ) -> list[SentOrder]:
+        """Each order with its id and partition. Their clocks start now."""
+        expires_at, resend_at = now_ms + self._terms.order_timeout_ms, now_ms + _FIRST_RESEND_MS
+        deadline = expires_at + self._terms.reward_wait_ms
+        opened = [SentOrder(*order, position, expires_at, deadline, resend_at) for order in orders]
+        self.sent.update({sent.id: sent for sent in opened})
+        self._earliest_deadline = min(self._earliest_deadline, deadline if opened else math.inf)
+        return opened
 
     def restore(self, order_id: str, number: int, partition: int, expires_at: int, began: int) -> None:
         sent = SentOrder(order_id, self._engine.open[number], partition, began, expires_at, 0)
@@ -56,29 +64,50 @@ class OrderLedger:
                 sent.resend_at = now_ms + _FIRST_RESEND_MS * 2**sent.resends
         return due
 
-    def _next_in_line(self, report: Report, reward: float) -> bool:
-        """A short cut through `reward` for the commonest report: a bare reward that follows the last one."""
-        sent, seq = self.sent.get(report.get("order") or ""), report.get("seq")
-        if (
-            sent is None
-            or seq is None
-            or (pulls := sent.pulls) is None
-            or pulls.owners
-            or pulls.early
-            or not (seq + 1 < sent.order.count and self._low <= reward <= self._high)
-            or not pulls.rewarded.extend(seq, seq + 1)
-        ):
-            return False
-        sent.total += reward
-        sent.rewarded += 1
-        sent.made += 1
-        return True
+    def count_bare_rewards(self, reports: list[Any]) -> Iterator[object]:
+        """A short cut through `reward` for the two commonest reports, unchecked. Yields all others in turn.
+
+        One answers its whole order. The other is the reward of the pull after the last one that had one.
+        """
+        by_id, low, high, settle = self.sent, self._low, self._high, self._engine.settle
+        for report in reports:
+            try:
+                sent, seq = by_id[report["order"]], report["seq"]
+                if len(report) == 3:
+                    count, total = 1, report["reward"]
+                else:
+                    count, total = report["count"], report["total"]
+                    if len(report) != 4 or type(count) is not int or count != sent.order.count:
+                        raise ValueError
+                bare = type(seq) is int and type(total) is not bool and low <= total / count <= high
+            except (LookupError, TypeError, ValueError, OverflowError):
+                bare = False
+            if not bare:
+                yield report
+            elif (pulls := sent.pulls) is None:
+                if seq == 0 and count == sent.order.count:
+                    del by_id[sent.id]
+                    settle(sent.order, count, float(total))
+                else:
+                    yield report
+            elif (
+                seq + count < sent.order.count
+                and not (pulls.owners or pulls.early)
+                and pulls.rewarded.extend(seq, seq + count)
+            ):
+                sent.total += total
+                sent.rewarded += count
+                sent.made += count
+            else:
+                yield report
 
     def reward(self, report: Report, timestamp: int) -> None:
-        reward = report.get("reward")
-        if reward is not None and len(report) == 3 and self._next_in_line(report, reward):
-            return
-        start, count, total = report.get("seq"), report.get("count"), report.get("total")
+        start, count, reward, total = (
+            report.get("seq"),
+            report.get("count"),
+            report.get("reward"),
+            report.get("total"),
+        )
         if reward is not None and total is None and (count is None or count == 1):
             total, count = reward, 1
         elif reward is not None or total is None or count is None:

@@ -53,14 +53,9 @@ class OpenSplit:
         return np.array([arm.slot for arm in self.arms], np.intp)
 
 
-class SettledPulls(NamedTuple):
-    """Of one arm, held or not, with their reward in the user's units."""
-
-    arm: str
-    pulls: int
-    reward: float
-    #: When a split's views began and ended, in milliseconds.
-    served: tuple[int, int] | None = None
+#: An arm, held or not, its pulls, their reward in the user's units, and for a split's views when they began
+#: and ended, in milliseconds. A plain tuple, since every order makes one.
+SettledPulls = tuple[str, int, float, tuple[int, int] | None]
 
 
 class EndedTrial(NamedTuple):

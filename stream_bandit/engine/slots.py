@@ -194,7 +194,7 @@ class SlotTable:
         if whole:
             return self._rows(self._arms.values(), self.held)
         pairs = zip_longest(self._figures(), self._stored, fillvalue=0)
-        differs = np.array([now != then for now, then in pairs]).any(axis=0)
+        differs = np.logical_or.reduce([now != then for now, then in pairs])
         differs[list(self._unstored)] = True  # whatever a policy had left in those slots
         changed = np.flatnonzero(differs)
         saved = self._rows(self._unstored.values(), changed)

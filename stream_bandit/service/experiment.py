@@ -30,7 +30,6 @@ from stream_bandit.service.startup import take_over
 from stream_bandit.service.status import StatusWriter, describe
 from stream_bandit.service.store import damaged
 from stream_bandit.transport.base import Batch, Span
-from stream_bandit.wire.rewards import parse_reports
 from stream_bandit.wire.status import State, Status
 
 log = logging.getLogger(__name__)
@@ -93,7 +92,7 @@ class Experiment:
         take, start = self._ledger.take, self._ledger.position
         for record in batch.records:
             if record.offset >= start:
-                take(record.offset, record.timestamp, parse_reports(record.value))
+                take(record.offset, record.timestamp, record.value)
         self._ledger.position = max(start, batch.position)
 
     def lost_place(self) -> None:

@@ -40,10 +40,12 @@ class Dispatcher:
         now, position = self._io.now_ms(), self._ledger.position
         for sent in self._unsent:  # held up by an outage
             self._orders.renew(sent, now)
-        for index, order in enumerate(progress.orders):
-            self._records += index % self._orders_per_record == 0
-            order_id, partition = f"{self._prefix}-{order.number}", self._records % self._partitions
-            self._unsent.append(self._orders.open(order_id, order, partition, position, now))
+        for first in range(0, len(progress.orders), self._orders_per_record):
+            self._records += 1
+            prefix, partition = self._prefix, self._records % self._partitions
+            orders = progress.orders[first : first + self._orders_per_record]
+            named = [(f"{prefix}-{order.number}", order, partition) for order in orders]
+            self._unsent += self._orders.open(named, position, now)
         if progress.split:
             self._splits.open(progress.split)
         self.unsent |= progress.must_persist

@@ -1,7 +1,7 @@
 """NAME.rewards: one report, or an array of them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, Strict, TypeAdapter, ValidationError, with_config
 from pydantic_core import from_json, to_json
@@ -51,34 +51,32 @@ class Report(TypedDict, total=False):
 
 _OF_SPLITS = {"split", "place", "position", "group", "views", "replaced", "renew", "problem", "returning"}
 _one = TypeAdapter(Report).validator
-_many = TypeAdapter(Annotated[list[Report], Field(fail_fast=True)]).validator
 
 
 def parse_reports(value: bytes | None) -> Iterable[Report | Rejected]:
     """Every report of a record, in order. A bad one does not spoil its neighbours."""
-    value = value or b""
-    try:
-        reports: list[Report] = (
-            _many.validate_json(value) if value[:1] == b"[" else [_one.validate_json(value)]
-        )
-    except ValidationError:
-        return _parse_each(value)
-    return reports
+    return map(checked_report, unchecked_reports(value))
 
 
-def _parse_each(value: bytes) -> Iterator[Report | Rejected]:
+def unchecked_reports(value: bytes | None) -> list[Any]:
     try:
-        parsed = from_json(value)
+        parsed = from_json(value or b"")
     except ValueError as error:
-        yield Rejected("malformed", f"it is not JSON: {error}")
-        return
-    for item in parsed if isinstance(parsed, list) else [parsed]:
-        if isinstance(item, dict) and "order" in item:  # its producer may use these names for its own ends
-            item = {key: value for key, value in item.items() if key not in _OF_SPLITS}
-        try:
-            yield _one.validate_python(item)
-        except ValidationError as error:
-            yield Rejected.of(error)
+        return [Rejected("malformed", f"it is not JSON: {error}")]
+    return parsed if isinstance(parsed, list) else [parsed]
+
+
+def checked_report(item: object) -> Report | Rejected:
+    if isinstance(item, Rejected):
+        return item
+    if isinstance(item, dict) and "order" in item and not _OF_SPLITS.isdisjoint(item):
+        # Its producer may use these names for its own ends.
+        item = {key: value for key, value in item.items() if key not in _OF_SPLITS}
+    try:
+        report: Report = _one.validate_python(item)
+    except ValidationError as error:
+        return Rejected.of(error)
+    return report
 
 
 def encode_reports(reports: Sequence[Report]) -> Iterator[bytes]:
