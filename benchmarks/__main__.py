@@ -19,7 +19,19 @@ from stream_bandit.broker.local import LocalBroker
 from stream_bandit.errors import StreamBanditError
 
 # Each is a module with `figures(rig)`.
-TIMED = ("startup", "rounds", "intake", "publish", "gateway", "workers", "contest", "lab", "million")
+TIMED = (
+    "startup",
+    "rounds",
+    "snapshots",
+    "intake",
+    "views",
+    "publish",
+    "gateway",
+    "workers",
+    "contest",
+    "lab",
+    "million",
+)
 UNTIMED = ("memory", "steady")  # load does not move these, so they share the last ten minutes
 
 

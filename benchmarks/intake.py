@@ -15,7 +15,7 @@ ARMS = 4
 
 
 def figures(rig):
-    for per_record, rewards, least in ((1, 100_000, 0.6), (500, 1_000_000, 0.3)):
+    for per_record, rewards, least in ((1, 100_000, 0.6), (500, 1_000_000, 0.8)):
         turns = [_turn(rig, per_record, rig.size(rewards)) for _ in range(1 if rig.quick else 3)]
         ours, bare = map(statistics.median, zip(*turns, strict=True))
         yield Figure(f"{per_record} a record", ours, "rewards/s", "bare", bare, least=least)

@@ -34,13 +34,16 @@ def _ours(rig, algorithm, client, name=None):
     with rig.cli() as cli:
         # Capped orders keep an endless run's rounds alike.
         options = ("--algorithm", algorithm, "--memory", 4, "--max-order", 10)
-        run = rig.experiment(cli, 30, options, both=("--kafka-client", client), name=name)
-        wait_for_metric(run, "rounds_total", 2)
-        time.sleep(WARM_S)
-        before, began = metric(run, "rounds_total"), time.perf_counter()
-        time.sleep(TIMED_S)
-        rounds = metric(run, "rounds_total") - before
-        return 1000 * (time.perf_counter() - began) / rounds
+        return round_ms(rig.experiment(cli, 30, options, both=("--kafka-client", client), name=name))
+
+
+def round_ms(run):
+    wait_for_metric(run, "rounds_total", 2)
+    time.sleep(WARM_S)
+    before, began = metric(run, "rounds_total"), time.perf_counter()
+    time.sleep(TIMED_S)
+    rounds = metric(run, "rounds_total") - before
+    return 1000 * (time.perf_counter() - began) / rounds
 
 
 def _bare(rig, client, snapshot, request, reply):
