@@ -15,10 +15,12 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.rig import Figure, Rig
+from benchmarks.rig import Figure, Rig, seconds
 from stream_bandit.broker.local import free_port
 from stream_bandit.broker.process import tethered
 from stream_bandit.transport.base import Connection
@@ -26,6 +28,7 @@ from stream_bandit.transport.connect import connect
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.pulls import encode_round
 from stream_bandit.wire.splits import encode_split
+from tests.support.waiting import wait_until
 
 _KEY = "benchmark-key"
 _LENGTH = re.compile(rb"content-length: (\d+)")
@@ -84,7 +87,7 @@ def measure(bootstrap: str, case: Case, requests: int, turns: int) -> Iterator[F
                 used_s[name] += _cpu_seconds(pid)
     ours_per_s, empty_per_s = map(statistics.median, rates.values())
     yield Figure(case.name, ours_per_s, "a second", "empty", empty_per_s, least=case.least)
-    ours_per_s, empty_per_s = (turns * requests / seconds for seconds in used_s.values())
+    ours_per_s, empty_per_s = (turns * requests / each for each in used_s.values())
     yield Figure("  by processor time", ours_per_s, "a second", "empty", empty_per_s)
     ours_s, empty_s = (statistics.quantiles(each, n=100) for each in waits.values())
     for share in (50, 99):
@@ -94,6 +97,50 @@ def measure(bootstrap: str, case: Case, requests: int, turns: int) -> Iterator[F
 def figures(rig: Rig) -> Iterator[Figure]:
     for case in CASES:
         yield from measure(rig.bootstrap, case, rig.size(4000), turns=5)
+    with rig.cli() as cli:
+        yield from _under_serve(cli, rig.size(8000))
+
+
+def _under_serve(cli, requests: int) -> Iterator[Figure]:
+    """A real split of 1,000 arms, with the worker idle and then in rounds as fast as it can make them."""
+    name, other = (f"bench-gateway-{uuid.uuid4().hex[:8]}" for _ in range(2))
+    cli.env["STREAM_BANDIT_CONTROL_TOPIC"] = f"{name}.control"
+    service = cli.spawn("serve", "--port", 0, "--token-secret", name)
+    port = service.metrics_port
+    arms = [{"id": f"arm-{number}", **json.loads(_PAYLOAD)} for number in range(1000)]
+    _call(port, "PUT", name, {"arms": arms, "settings": {"reward_wait": "10s"}})
+    wait_until(lambda: _call(port, "POST", f"{name}/decide").get("learning"), "a split")
+    for turn, state in enumerate(("idle", "busy")):
+        if state == "busy":
+            cli("feed", other, "--instance", "linear:1000")
+            cli("submit", other, "--algorithm", "ucb1")
+            simulator = cli.spawn("reward", other)
+            wait_until(lambda: _call(port, "GET", other).get("rounds", 0) > 20, "a busy worker")
+        asked = _requests(name, CASES[1], range(turn * requests, (turn + 1) * requests))
+        waits = statistics.quantiles(asyncio.run(_load(port, _CONNECTIONS, asked, _LEARNING)), n=100)
+        for share in (50, 99):
+            yield Figure(f"serve with its worker {state}, p{share}", waits[share - 1] * 1000, "ms")
+    simulator.stop()
+    replica = cli.spawn("serve", "--port", 0, "--token-secret", name, "--no-worker").metrics_port
+    wait_until(lambda: _call(replica, "POST", f"{name}/decide").get("learning"), "a second replica")
+    slowest_s = max(seconds(partial(_pin, port, replica, name, arm["id"])) for arm in arms[:20])
+    yield Figure("the slowest of 20 pins, until another replica obeys", slowest_s, "s", most=1)
+
+
+def _pin(port: int, other_port: int, name: str, arm: str) -> None:
+    _call(port, "PATCH", name, {"pinned": arm})
+
+    def obeyed() -> bool:
+        decision = _call(other_port, "POST", f"{name}/decide")
+        return (decision["arm"], decision["learning"]) == (arm, False)
+
+    wait_until(obeyed, interval=0.005)
+
+
+def _call(port: int, method: str, path: str, body: dict | None = None) -> dict:
+    with closing(HTTPConnection("127.0.0.1", port)) as http:
+        http.request(method, f"/v1/experiments/{path}", body and json.dumps(body).encode())
+        return json.loads(http.getresponse().read())
 
 
 def _publish(bootstrap: str, topics: Topics, case: Case) -> None:

@@ -20,7 +20,7 @@ from stream_bandit_producers.skipped import SkippedRecords
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.2
-_REST_S = 0.03  # or every record of a busy experiment would cost a fetch and a look at all the others
+_REST_S = 0.03  # or every record of a busy experiment would cost a fetch
 _CHECK_S = 1.0
 # Fetches are silent about added partitions and deleted topics, so each check asks after some experiments.
 EXPERIMENTS_PER_CHECK = 8
@@ -35,6 +35,8 @@ class TopicFollowing:
         self._catalogues = CatalogueReaders(self._follower, table.lock)
         self._control = Subscription(self._follower, options.control_topic, table.take_control)
         self._readings: dict[ServedExperiment, ExperimentReading] = {}
+        # Those that every step sees to. The others cost a glance at each check.
+        self._unsettled: list[ExperimentReading] = []
         self._turns: deque[ServedExperiment] = deque()
         self._lookups = OffsetLookups(transport, self._tell)
         self._version, self._check_at = -1, 0.0
@@ -47,9 +49,10 @@ class TopicFollowing:
         if time.monotonic() >= self._check_at:
             self._check()
             self._check_at = time.monotonic() + _CHECK_S
-        for reading in self._readings.values():
+        for reading in self._unsettled:
             reading.advance()
-        followed = chain([self._control], *(reading.subscriptions() for reading in self._readings.values()))
+        self._unsettled = [reading for reading in self._unsettled if not reading.settled()]
+        followed = chain([self._control], *(reading.subscriptions() for reading in self._unsettled))
         if asked := self._lookups.refresh([each for each in followed if each.ends is None]):
             self._health.heard()
         elif self._table.complete:
@@ -85,8 +88,10 @@ class TopicFollowing:
                 )
                 self._turns.append(experiment)
         self._turns = deque(each for each in self._turns if not each.removed)
+        self._unsettled = list(self._readings.values())
 
     def _check(self) -> None:
+        self._unsettled = list(self._readings.values())
         self._control.expire()  # so that the broker is heard from, whatever the experiments
         for experiment, reading in self._readings.items():
             reading.sweep()

@@ -71,6 +71,11 @@ class ExperimentReading:
         elif self._orphans:
             self._report_gone()
 
+    def settled(self) -> bool:
+        """Whether `advance` has nothing to wait for, and no subscription needs fresh offsets."""
+        adopted = self._catalogue is not None and self._decider.arms is self._catalogue.arms
+        return adopted and not self._orphans and all(each.ends is not None for each in self.subscriptions())
+
     def sweep(self) -> None:
         """Close the orders that are over, and look into those of retired arms."""
         decider = self._decider
@@ -87,7 +92,7 @@ class ExperimentReading:
             subscription.close()
 
     def _inputs(self) -> tuple[object, ...]:
-        """All that decides what is followed. Comparing these is all that an idle experiment costs."""
+        """All that decides what is followed."""
         decider, arms = self._decider, self._catalogue and self._catalogue.arms
         return decider.status, decider.overrides, decider.splits.newest is None, self._experiment.topics, arms
 
