@@ -1,4 +1,5 @@
 # docs/monitoring.md gives each alert's causes and remedy. tests/deploy/alerts_test.yml tests them.
+# Only a run of `split` exports stream_bandit_learning_ratio, so the rules tell it from the others by that.
 groups:
   - name: stream-bandit
     rules:
@@ -34,22 +35,45 @@ groups:
           remedy: Find the cause in the worker's log, then mend it, or cancel the experiment.
 
       - alert: StreamBanditNoProgress
+        # A split waits for traffic as long as it takes, and its views wait for --reward-wait.
         expr: |
           max by (experiment) (stream_bandit_pulls_open) > 0
           and time() - max by (experiment) (stream_bandit_last_progress_timestamp_seconds) > 30 * 60
+          unless on (experiment) stream_bandit_learning_ratio
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.experiment }} has open orders, but has not moved for 30 minutes."
           remedy: Check that a reward producer runs and has traffic, or lower --min-order.
 
+      - alert: StreamBanditSplitNotServed
+        # Decisions that are not meant to learn, as under a pause or a pin, are of other kinds.
+        expr: |
+          sum by (experiment) (increase(stream_bandit_decisions_total{kind="champion"}[10m])) > 100
+          and on (experiment) stream_bandit_learning_ratio > 0
+          unless on (experiment) increase(stream_bandit_decisions_total{kind="learning"}[10m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.experiment }} has traffic, but no replica serves its split."
+          remedy: Upgrade the gateways if they are older than the consumer. Otherwise read their logs.
+
       - alert: StreamBanditRewardsStopped
-        # Defaulted pulls were served too, which covers reward producers that Prometheus does not scrape.
+        # The last two signs of served pulls cover reward producers that Prometheus does not scrape. A split's
+        # views are defaulted up to days after they were served, so there the reported views are counted.
         expr: |
           sum by (experiment) (increase(stream_bandit_rewards_total[15m])) == 0
           and (
             sum by (experiment) (increase(stream_bandit_decisions_total{kind="learning"}[15m])) > 500
             or sum by (experiment) (increase(stream_bandit_pulls_served_total[15m])) > 500
-            or sum by (experiment) (increase(stream_bandit_pulls_defaulted_total[15m])) > 500
+            or (
+              sum by (experiment) (increase(stream_bandit_pulls_defaulted_total[15m])) > 500
+              unless on (experiment) stream_bandit_learning_ratio
+            )
+            or (
+              max by (experiment) (stream_bandit_pulls_total + stream_bandit_pulls_open)
+              - max by (experiment) (stream_bandit_pulls_total offset 15m + stream_bandit_pulls_open offset 15m) > 500
+              and on (experiment) stream_bandit_learning_ratio
+            )
           )
         for: 15m
         labels: {severity: critical}
@@ -58,10 +82,11 @@ groups:
           remedy: Repair the application's reward reports. Until then, every arm is scored as a failure.
 
       - alert: StreamBanditRecordsRejected
-        # Retries and rebalances make repeats in a healthy system, and late rewards have their own alert.
+        # Retries, rebalances and killed replicas make repeats and strays in a healthy system.
+        # Rewards that are late or out of range have their own alerts.
         expr: |
           sum by (experiment, topic, reason) (
-            increase(stream_bandit_records_rejected_total{reason!~"duplicate|not_owner|late|late_notice"}[10m])
+            increase(stream_bandit_records_rejected_total{reason!~"duplicate|not_owner|unreported_view|late|late_notice|out_of_range"}[10m])
           ) > 0
         labels: {severity: warning}
         annotations:
@@ -77,6 +102,39 @@ groups:
         annotations:
           summary: "Over 5% of the rewards of {{ $labels.experiment }} come too late to count."
           remedy: Restart the consumer with a --reward-wait longer than the delay of a reward.
+
+      - alert: StreamBanditRewardsOutOfRange
+        expr: max by (experiment) (stream_bandit_warning{code="out_of_range"})
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.experiment }} drops rewards outside its range, so its best arms may look worst."
+          remedy: Restart it with --clip-rewards, or reset it with a wider --reward-range.
+
+      - alert: StreamBanditClockProblem
+        # The warning outlasts its cause by 10 minutes, and one stale order after an outage is no fault.
+        expr: max by (experiment) (stream_bandit_warning{code="clock"})
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The orders of {{ $labels.experiment }} have expired by the time that they arrive."
+          remedy: Set the clocks of the consumer and the reward producers right, or raise --order-timeout.
+
+      - alert: StreamBanditViewsThinned
+        expr: 0 < min by (experiment) (stream_bandit_learning_ratio) < 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.experiment }} learns from only {{ $value | humanizePercentage }} of its views."
+          remedy: Shorten --reward-wait, or raise --max-ranges.
+
+      - alert: StreamBanditStatusWarning
+        # Every warning that has no alert of its own.
+        expr: max by (experiment, code) (stream_bandit_warning{code!~"late_rewards|out_of_range|clock|thinning|too_many_ranges"})
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.experiment }} has the warning {{ $labels.code }}."
+          remedy: "Run `stream-bandit status {{ $labels.experiment }}`, which gives the cause and what to do."
 
       - alert: StreamBanditArmsBacklog
         # Arms that come in batches make a backlog that shrinks most of the time, yet grows by the hour.
@@ -94,4 +152,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Arms reach {{ $labels.experiment }} faster than it tries them."
-          remedy: Give it more traffic, a smaller --min-order or a larger --memory, or publish fewer arms.
+          remedy: Give it more traffic or a larger --memory, or publish fewer arms.

@@ -64,13 +64,16 @@ tests:
               summary: The workers cannot run ads.
               remedy: Find the cause in the worker's log, then mend it, or cancel the experiment.
 
-  - name: progress ends at minute 5, with orders open and without
+  - name: progress ends at minute 5, with orders open, with none, and under a split on a quiet night
     interval: 1m
     input_series:
       - {series: 'stream_bandit_pulls_open{experiment="ads"}', values: 40x40}
       - {series: 'stream_bandit_last_progress_timestamp_seconds{experiment="ads"}', values: 0+60x5 300x35}
       - {series: 'stream_bandit_pulls_open{experiment="finished"}', values: 0x40}
       - {series: 'stream_bandit_last_progress_timestamp_seconds{experiment="finished"}', values: 0+60x5 300x35}
+      - {series: 'stream_bandit_pulls_open{experiment="night"}', values: 40x40}
+      - {series: 'stream_bandit_last_progress_timestamp_seconds{experiment="night"}', values: 0+60x5 300x35}
+      - {series: 'stream_bandit_learning_ratio{experiment="night"}', values: 1x40}
     alert_rule_test:
       - {eval_time: 35m, alertname: StreamBanditNoProgress}
       - eval_time: 36m
@@ -91,6 +94,16 @@ tests:
       - {series: 'stream_bandit_pulls_served_total{experiment="simulator"}', values: 0+100x60}
       - {series: 'stream_bandit_rewards_total{experiment="own"}', values: 0+5x20 100x40}
       - {series: 'stream_bandit_pulls_defaulted_total{experiment="own"}', values: 0+100x60}
+      - {series: 'stream_bandit_rewards_total{experiment="split"}', values: 0+5x20 100x40}
+      - {series: 'stream_bandit_learning_ratio{experiment="split"}', values: 1x60}
+      - {series: 'stream_bandit_pulls_total{experiment="split"}', values: 0x60}
+      - {series: 'stream_bandit_pulls_open{experiment="split"}', values: 0+100x60}
+      # Traffic has ended too, and yesterday's views are settling.
+      - {series: 'stream_bandit_rewards_total{experiment="settling"}', values: 0+5x20 100x40}
+      - {series: 'stream_bandit_learning_ratio{experiment="settling"}', values: 1x60}
+      - {series: 'stream_bandit_pulls_total{experiment="settling"}', values: 0+100x60}
+      - {series: 'stream_bandit_pulls_defaulted_total{experiment="settling"}', values: 0+95x60}
+      - {series: 'stream_bandit_pulls_open{experiment="settling"}', values: 9000x20 8900-100x39}
       - {series: 'stream_bandit_rewards_total{experiment="quiet"}', values: 0+5x20 100x40}
       - {series: 'stream_bandit_decisions_total{experiment="quiet", kind="learning"}', values: 0+30x60}
       - {series: 'stream_bandit_decisions_total{experiment="quiet", kind="champion"}', values: 0+1000x60}
@@ -107,13 +120,90 @@ tests:
             exp_annotations: {summary: "simulator serves pulls, but no rewards arrive.", remedy: *stopped}
           - exp_labels: {severity: critical, experiment: own}
             exp_annotations: {summary: "own serves pulls, but no rewards arrive.", remedy: *stopped}
+          - exp_labels: {severity: critical, experiment: split}
+            exp_annotations: {summary: "split serves pulls, but no rewards arrive.", remedy: *stopped}
 
-  - name: one malformed arm at minute 5, among duplicate and late rewards
+  # 60 decisions a minute pass 100 at minute 2.
+  - name: traffic learns nothing from a split, beside runs where that is as it should be
+    interval: 1m
+    input_series:
+      - {series: 'stream_bandit_learning_ratio{experiment="ads"}', values: 1x20}
+      - {series: 'stream_bandit_decisions_total{experiment="ads", kind="champion"}', values: 0+60x20}
+      - {series: 'stream_bandit_decisions_total{experiment="ads", kind="learning"}', values: 0x20}
+      - {series: 'stream_bandit_learning_ratio{experiment="thinned"}', values: 0.1x20}
+      - {series: 'stream_bandit_decisions_total{experiment="thinned", kind="champion"}', values: 0+900x20}
+      - {series: 'stream_bandit_decisions_total{experiment="thinned", kind="learning"}', values: 0+100x20}
+      - {series: 'stream_bandit_learning_ratio{experiment="paused"}', values: 1x20}
+      - {series: 'stream_bandit_decisions_total{experiment="paused", kind="paused"}', values: 0+900x20}
+      - {series: 'stream_bandit_learning_ratio{experiment="stopped"}', values: 0x20}
+      - {series: 'stream_bandit_decisions_total{experiment="stopped", kind="champion"}', values: 0+900x20}
+      - {series: 'stream_bandit_decisions_total{experiment="orders", kind="champion"}', values: 0+900x20}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: StreamBanditSplitNotServed}
+      - eval_time: 7m
+        alertname: StreamBanditSplitNotServed
+        exp_alerts:
+          - exp_labels: {severity: critical, experiment: ads}
+            exp_annotations:
+              summary: ads has traffic, but no replica serves its split.
+              remedy: Upgrade the gateways if they are older than the consumer. Otherwise read their logs.
+
+  - name: warnings appear at minute 5, and one of the clock passes after 10 minutes
+    interval: 1m
+    input_series:
+      - {series: 'stream_bandit_warning{experiment="sales", code="out_of_range"}', values: _x5 1x20}
+      - {series: 'stream_bandit_warning{experiment="skewed", code="clock"}', values: _x5 1x20}
+      - {series: 'stream_bandit_warning{experiment="once", code="clock"}', values: _x5 1x10 stale}
+      - {series: 'stream_bandit_warning{experiment="short", code="settings"}', values: _x5 1x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: StreamBanditRewardsOutOfRange}
+      - eval_time: 5m
+        alertname: StreamBanditRewardsOutOfRange
+        exp_alerts:
+          - exp_labels: {severity: critical, experiment: sales}
+            exp_annotations:
+              summary: sales drops rewards outside its range, so its best arms may look worst.
+              remedy: Restart it with --clip-rewards, or reset it with a wider --reward-range.
+      - {eval_time: 19m, alertname: StreamBanditClockProblem}
+      - eval_time: 20m
+        alertname: StreamBanditClockProblem
+        exp_alerts:
+          - exp_labels: {severity: warning, experiment: skewed}
+            exp_annotations:
+              summary: The orders of skewed have expired by the time that they arrive.
+              remedy: Set the clocks of the consumer and the reward producers right, or raise --order-timeout.
+      - {eval_time: 19m, alertname: StreamBanditStatusWarning}
+      - eval_time: 20m
+        alertname: StreamBanditStatusWarning
+        exp_alerts:
+          - exp_labels: {severity: info, experiment: short, code: settings}
+            exp_annotations:
+              summary: short has the warning settings.
+              remedy: Run `stream-bandit status short`, which gives the cause and what to do.
+
+  - name: views are thinned from minute 5, for good and for one peak, beside a run that has stopped
+    interval: 1m
+    input_series:
+      - {series: 'stream_bandit_learning_ratio{experiment="ads"}', values: 1x4 0.25x35}
+      - {series: 'stream_bandit_learning_ratio{experiment="peak"}', values: 1x4 0.25x20 1x15}
+      - {series: 'stream_bandit_learning_ratio{experiment="stopped"}', values: 1x4 0x35}
+    alert_rule_test:
+      - {eval_time: 34m, alertname: StreamBanditViewsThinned}
+      - eval_time: 35m
+        alertname: StreamBanditViewsThinned
+        exp_alerts:
+          - exp_labels: {severity: warning, experiment: ads}
+            exp_annotations:
+              summary: ads learns from only 25% of its views.
+              remedy: Shorten --reward-wait, or raise --max-ranges.
+
+  - name: one malformed arm at minute 5, among duplicate, late and stray rewards
     interval: 1m
     input_series:
       - {series: 'stream_bandit_records_rejected_total{experiment="ads", topic="arms", reason="malformed"}', values: 0x4 1x15}
       - {series: 'stream_bandit_records_rejected_total{experiment="ads", topic="rewards", reason="duplicate"}', values: 0+9x20}
       - {series: 'stream_bandit_records_rejected_total{experiment="ads", topic="rewards", reason="late"}', values: 0+9x20}
+      - {series: 'stream_bandit_records_rejected_total{experiment="ads", topic="rewards", reason="unreported_view"}', values: 0+9x20}
     alert_rule_test:
       - {eval_time: 4m, alertname: StreamBanditRecordsRejected}
       - eval_time: 5m
@@ -158,7 +248,7 @@ tests:
           - exp_labels: {severity: warning, experiment: ads}
             exp_annotations:
               summary: Arms reach ads faster than it tries them.
-              remedy: Give it more traffic, a smaller --min-order or a larger --memory, or publish fewer arms.
+              remedy: Give it more traffic or a larger --memory, or publish fewer arms.
 
   # Both backlogs lose 5 arms a minute. The first has grown for two hours running at minute 120.
   - name: 1,000 arms come every hour, while a single far larger batch is worked off
@@ -176,4 +266,4 @@ tests:
           - exp_labels: {severity: warning, experiment: ads}
             exp_annotations:
               summary: Arms reach ads faster than it tries them.
-              remedy: Give it more traffic, a smaller --min-order or a larger --memory, or publish fewer arms.
+              remedy: Give it more traffic or a larger --memory, or publish fewer arms.
