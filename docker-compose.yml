@@ -1,13 +1,17 @@
-# A living demonstration: `docker compose up --build`, then open http://127.0.0.1:3000.
+# A living demonstration: `docker compose up --build`, then open the dashboard on http://127.0.0.1:3000,
+# or the console on http://127.0.0.1:8080 with the admin key `demo`.
+# DEMO_ALGORITHM=ucb-lam runs that algorithm in place of `split`, as an experiment of its own.
 # For real traffic, use deploy/compose.production.yml. docs/operations.md describes both.
 name: stream-bandit-demo
 
 x-part: &part
   extends: {file: deploy/compose.common.yml, service: part}
-  environment:
+  environment: &kafka
     STREAM_BANDIT_BOOTSTRAP_SERVERS: kafka:19092
   depends_on:
     kafka: {condition: service_healthy}
+
+x-experiment: &experiment demo${DEMO_ALGORITHM:+-}${DEMO_ALGORITHM:-}
 
 services:
   kafka:
@@ -34,7 +38,7 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
       KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS: 0
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
-      # The run never ends, so old orders and rewards must not fill the disk.
+      # The run never ends, so old splits and rewards must not fill the disk.
       KAFKA_LOG_RETENTION_BYTES: 268435456
       KAFKA_LOG_SEGMENT_BYTES: 67108864
     healthcheck:
@@ -43,27 +47,52 @@ services:
       interval: 5s
       start_period: 60s
 
-  # Two new arms a second, for 25 minutes. Then it exits, and the run goes on.
-  feed:
+  # The HTTP routes and the console. Its key is no secret, so it answers only to these host names.
+  serve:
     <<: *part
-    command: feed demo --instance linear:3000 --shuffle 1 --rate 2
+    command: serve --no-worker --allow-anonymous --allow-host serve
+    ports: ["127.0.0.1:${SERVE_PORT:-8080}:8080"]
+    environment:
+      <<: *kafka
+      STREAM_BANDIT_PORT: 8080
+      STREAM_BANDIT_ADMIN_KEY: demo
+
+  # The learning, in a container of its own so that its memory shows and it can be scaled.
+  consumer:
+    <<: *part
+    command: worker
+
+  # Creates the experiment, and exits. With no algorithm named, a new run uses `split` and a stored one its own.
+  create:
+    <<: *part
+    entrypoint:
+      - python
+      - -c
+      - |
+        import http.client, json, sys
+        name, algorithm = sys.argv[1:]
+        settings = {"memory": 16, "seed": 1, "reward_wait": "1s"} | ({"algorithm": algorithm} if algorithm else {})
+        serve = http.client.HTTPConnection("serve:8080")
+        serve.request("PUT", f"/v1/experiments/{name}", json.dumps({"settings": settings}), {"Authorization": "Bearer demo"})
+        answer = serve.getresponse()
+        sys.exit(answer.read().decode() if answer.status > 201 else 0)
+    command: [*experiment, "${DEMO_ALGORITHM:-}"]
+    depends_on:
+      serve: {condition: service_healthy}
     restart: on-failure
     healthcheck: {test: [NONE]}
 
-  consumer:
+  # Two new arms a second, for 25 minutes. Then it exits, and the run goes on.
+  feed:
     <<: *part
-    command: run demo --algorithm gauntlet --memory 16 --seed 1
+    command: [feed, *experiment, --instance, "linear:3000", --shuffle, "1", --rate, "2"]
+    restart: on-failure
+    healthcheck: {test: [NONE]}
 
-  # No --seed: scaled replicas must not all draw the same rewards.
+  # The site. No --seed: scaled replicas must not all draw the same rewards.
   reward:
     <<: *part
-    command: reward demo --rate 2000
-
-  # Runs the experiments that `stream-bandit submit` declares.
-  worker:
-    <<: *part
-    command: worker
-    profiles: [workers]
+    command: [reward, *experiment, --rate, "2000"]
 
   prometheus:
     extends: {file: deploy/compose.common.yml, service: prometheus}

@@ -1,4 +1,4 @@
-# One experiment on real traffic, against your own Kafka cluster. Copy .env.example to .env, fill it in, then:
+# Experiments on real traffic, against your own Kafka cluster. Copy .env.example to .env, fill it in, then:
 #   docker compose --env-file .env -f deploy/compose.production.yml up --build --detach
 # A variable with no value here is passed on if .env sets it.
 name: stream-bandit
@@ -18,7 +18,6 @@ x-part: &part
 x-kafka: &kafka
   STREAM_BANDIT_BOOTSTRAP_SERVERS: ${STREAM_BANDIT_BOOTSTRAP_SERVERS:?set it to HOST:PORT of your cluster}
   STREAM_BANDIT_KAFKA_CONFIG: /etc/stream-bandit/kafka.properties
-  STREAM_BANDIT_ARMS_TOPIC:
   STREAM_BANDIT_NO_CREATE_TOPICS:
   STREAM_BANDIT_REPLICATION_FACTOR:
   STREAM_BANDIT_MAX_ID_BYTES:
@@ -30,13 +29,39 @@ x-kafka: &kafka
   STREAM_BANDIT_LOG_LEVEL:
   STREAM_BANDIT_LOG_FORMAT: ${STREAM_BANDIT_LOG_FORMAT:-json}
 
+x-deciding: &deciding
+  STREAM_BANDIT_PORT: 8080
+  STREAM_BANDIT_API_KEY: ${STREAM_BANDIT_API_KEY:?set it to a long random string}
+  STREAM_BANDIT_TOKEN_SECRET: ${STREAM_BANDIT_TOKEN_SECRET:?set it to a long random string}
+  STREAM_BANDIT_ALLOW_ORIGIN:
+  STREAM_BANDIT_EXPLORE_SHARE:
+  STREAM_BANDIT_MAX_BODY_BYTES:
+
+# "0${NAME+1}" is 01 if .env has NAME, and 0 if not. So a .env that was written for one experiment, with
+# EXPERIMENT and no admin key, starts `consumer` and `gateway` alone, and needs no new rights on its cluster.
 services:
+  # Every experiment that is created over HTTP or in the console. They use `split` unless they name another.
+  serve:
+    <<: *part
+    deploy: {replicas: "0${STREAM_BANDIT_ADMIN_KEY+1}"}
+    command: [serve]
+    ports: ["127.0.0.1:${SERVE_PORT:-8081}:8080"]
+    environment:
+      <<: [*kafka, *deciding]
+      STREAM_BANDIT_ADMIN_KEY:
+      STREAM_BANDIT_ALLOW_HOST:
+      STREAM_BANDIT_EXPERIMENT:
+      STREAM_BANDIT_MAX_EXPERIMENTS:
+
+  # The one experiment that EXPERIMENT names, with a consumer and a gateway of its own.
   consumer:
     <<: *part
+    deploy: {replicas: "0${EXPERIMENT:+1}"}
     # Without --linger, a run that reached its horizon would exit and be restarted for ever.
-    command: [run, "${EXPERIMENT:?set it to the name of the experiment}", --linger]
+    command: [run, "${EXPERIMENT:-}", --linger]
     environment:
       <<: *kafka
+      STREAM_BANDIT_ARMS_TOPIC:
       STREAM_BANDIT_ALGORITHM:
       STREAM_BANDIT_MEMORY:
       STREAM_BANDIT_HORIZON:
@@ -46,19 +71,17 @@ services:
       STREAM_BANDIT_ORDER_TIMEOUT:
       STREAM_BANDIT_REWARD_RANGE:
       STREAM_BANDIT_DEFAULT_REWARD:
+      STREAM_BANDIT_CLIP_REWARDS:
       STREAM_BANDIT_MAX_RANGES:
 
   gateway:
     <<: *part
-    command: [gateway, "${EXPERIMENT}"]
+    deploy: {replicas: "0${EXPERIMENT:+1}"}
+    command: [gateway, "${EXPERIMENT:-}"]
     ports: ["127.0.0.1:${GATEWAY_PORT:-8080}:8080"]
     environment:
-      <<: *kafka
-      STREAM_BANDIT_PORT: 8080
-      STREAM_BANDIT_API_KEY: ${STREAM_BANDIT_API_KEY:?set it to a long random string}
-      STREAM_BANDIT_TOKEN_SECRET: ${STREAM_BANDIT_TOKEN_SECRET:?set it to a long random string}
-      STREAM_BANDIT_EXPLORE_SHARE:
-      STREAM_BANDIT_MAX_BODY_BYTES:
+      <<: [*kafka, *deciding]
+      STREAM_BANDIT_ARMS_TOPIC:
 
   prometheus:
     extends: {file: compose.common.yml, service: prometheus}

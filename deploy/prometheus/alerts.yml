@@ -5,24 +5,41 @@ groups:
     rules:
       - alert: StreamBanditPartDown
         # A stopped container leaves DNS, so a discovered job vanishes instead of failing its scrape.
+        # One that never started has no series at all.
         expr: |
           up{job=~"stream-bandit-.+"} == 0
           or (
             group by (job) (last_over_time(up{job=~"stream-bandit-.+"}[1d]))
             unless group by (job) (up)
           )
+          or absent_over_time(up{job=~"stream-bandit-.+"}[1d])
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.job }} is down."
+          summary: '{{ or $labels.job "Every part" }} is down.'
           remedy: Read its last log lines, which name the cause, and start it again.
 
+      - alert: StreamBanditWorkerDown
+        # A worker that keeps ending is up for moments in between, which must not restart the wait.
+        expr: avg_over_time(stream_bandit_worker_up[2m]) < 0.5
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} still decides, but its worker is down."
+          remedy: Read its log, which says why the worker ends. It is started again by itself.
+
       - alert: StreamBanditBrokerUnreachable
-        expr: stream_bandit_state{state="broker_unreachable"} == 1
+        # `serve` has a series of its own, with no experiment. That one then speaks for all of its experiments.
+        expr: |
+          stream_bandit_state{state="broker_unreachable"} == 1
+          unless (
+            stream_bandit_state{state="broker_unreachable", experiment!=""}
+            and on (job, instance) stream_bandit_state{state="broker_unreachable", experiment=""} == 1
+          )
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.job }} of {{ $labels.experiment }} cannot reach Kafka."
+          summary: "{{ $labels.job }}{{ with $labels.experiment }} of {{ . }}{{ end }} cannot reach Kafka."
           remedy: Restore the broker or the path to it. The part carries on by itself.
 
       - alert: StreamBanditExperimentFailing
@@ -32,7 +49,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The workers cannot run {{ $labels.experiment }}."
-          remedy: Find the cause in the worker's log, then mend it, or cancel the experiment.
+          remedy: Find the cause with `stream-bandit status`, then mend it, or cancel the experiment.
 
       - alert: StreamBanditNoProgress
         # A split waits for traffic as long as it takes, and its views wait for --reward-wait.

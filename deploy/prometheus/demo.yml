@@ -6,12 +6,12 @@ rule_files: [alerts.yml]
 
 # Docker's DNS answers a service's name with every replica, so `--scale` needs no change here.
 scrape_configs:
+  - job_name: stream-bandit-serve
+    dns_sd_configs:
+      - {names: [serve], type: A, port: 8080, refresh_interval: 5s}
   - job_name: stream-bandit-consumer
-    static_configs:
-      - targets: ["consumer:9464"]
+    dns_sd_configs:
+      - {names: [consumer], type: A, port: 9464, refresh_interval: 5s}
   - job_name: stream-bandit-reward
     dns_sd_configs:
       - {names: [reward], type: A, port: 9464, refresh_interval: 5s}
-  - job_name: stream-bandit-worker
-    dns_sd_configs:
-      - {names: [worker], type: A, port: 9464, refresh_interval: 30s}

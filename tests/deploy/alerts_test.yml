@@ -33,11 +33,25 @@ tests:
           - exp_labels: {severity: critical, job: stream-bandit-worker}
             exp_annotations: {summary: stream-bandit-worker is down., remedy: *down}
 
+  - name: no part ever starts
+    interval: 1m
+    input_series:
+      - {series: 'up{job="someone-else", instance="a"}', values: 1x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StreamBanditPartDown}
+      - eval_time: 2m
+        alertname: StreamBanditPartDown
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: Every part is down., remedy: *down}
+
   - name: Kafka is unreachable from minute 5
     interval: 1m
     input_series:
       - {series: 'stream_bandit_state{job="gateway", experiment="ads", state="broker_unreachable"}', values: 0x4 1x5}
       - {series: 'stream_bandit_state{job="consumer", experiment="ads", state="learning"}', values: 1x10}
+      - {series: 'stream_bandit_state{job="serve", state="broker_unreachable"}', values: 0x4 1x5}
+      - {series: 'stream_bandit_state{job="serve", experiment="one", state="broker_unreachable"}', values: 0x4 1x5}
     alert_rule_test:
       - {eval_time: 5m, alertname: StreamBanditBrokerUnreachable}
       - eval_time: 6m
@@ -46,7 +60,24 @@ tests:
           - exp_labels: {severity: critical, job: gateway, experiment: ads, state: broker_unreachable}
             exp_annotations:
               summary: gateway of ads cannot reach Kafka.
-              remedy: Restore the broker or the path to it. The part carries on by itself.
+              remedy: &restore Restore the broker or the path to it. The part carries on by itself.
+          - exp_labels: {severity: critical, job: serve, state: broker_unreachable}
+            exp_annotations: {summary: serve cannot reach Kafka., remedy: *restore}
+
+  - name: one service's worker is down from minute 5, and another's misses one scrape
+    interval: 1m
+    input_series:
+      - {series: 'stream_bandit_worker_up{job="serve", instance="a"}', values: 1x4 0x10}
+      - {series: 'stream_bandit_worker_up{job="serve", instance="b"}', values: 1x4 0 1x9}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: StreamBanditWorkerDown}
+      - eval_time: 8m
+        alertname: StreamBanditWorkerDown
+        exp_alerts:
+          - exp_labels: {severity: critical, job: serve, instance: a}
+            exp_annotations:
+              summary: serve still decides, but its worker is down.
+              remedy: Read its log, which says why the worker ends. It is started again by itself.
 
   # From minute 13, most of the window has failed. Prometheus 3, whose windows are left-open, sees it at 12.
   - name: one experiment fails from minute 10, but for a try, and another fails once
@@ -62,7 +93,7 @@ tests:
           - exp_labels: {severity: critical, experiment: ads}
             exp_annotations:
               summary: The workers cannot run ads.
-              remedy: Find the cause in the worker's log, then mend it, or cancel the experiment.
+              remedy: Find the cause with `stream-bandit status`, then mend it, or cancel the experiment.
 
   - name: progress ends at minute 5, with orders open, with none, and under a split on a quiet night
     interval: 1m

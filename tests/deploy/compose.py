@@ -14,6 +14,8 @@ DEMO = ROOT / "docker-compose.yml"
 PRODUCTION = ROOT / "deploy" / "compose.production.yml"
 PROMETHEUS = ROOT / "deploy" / "prometheus"
 GRAFANA = ROOT / "deploy" / "grafana"
+# What the first release's .env.example set, besides the required settings that it left empty.
+FIRST_ENV = "EXPERIMENT=headlines\n"
 
 
 @cache
@@ -28,9 +30,9 @@ def _compose():
 
 
 def config(file, env_file=os.devnull):
-    """`docker compose config` with every profile, and none of the caller's variables."""
+    """`docker compose config`, with none of the caller's variables."""
     return subprocess.run(
-        [*_compose(), "--env-file", env_file, "-f", file, "--profile", "*", "config", "--format", "json"],
+        [*_compose(), "--env-file", env_file, "-f", file, "config", "--format", "json"],
         env={key: os.environ[key] for key in ("PATH", "HOME") if key in os.environ},
         capture_output=True,
         text=True,
@@ -43,8 +45,14 @@ def services(file, env_file=os.devnull):
     return json.loads(resolved.stdout)["services"]
 
 
+def started(stack):
+    """The services that `up` starts."""
+    return {name for name, service in stack.items() if service.get("deploy", {}).get("replicas", 1)}
+
+
 def write_env(folder, example=None, **settings):
-    """.env.example, filled in as a user would."""
+    """.env.example, or an earlier release's, filled in as a user would."""
+    example = example or (ROOT / ".env.example").read_text()
     (folder / "kafka.properties").touch()
     required = {
         "STREAM_BANDIT_BOOTSTRAP_SERVERS": "cluster:9092",
@@ -53,8 +61,10 @@ def write_env(folder, example=None, **settings):
         "STREAM_BANDIT_TOKEN_SECRET": "secret-" + "s" * 32,
         "GRAFANA_ADMIN_PASSWORD": "password-" + "p" * 32,
     }
+    if "STREAM_BANDIT_ADMIN_KEY" in example:
+        required["STREAM_BANDIT_ADMIN_KEY"] = "admin-" + "a" * 32
     lines = [f"{key}={value}\n" for key, value in (required | settings).items()]
-    (folder / ".env").write_text((example or (ROOT / ".env.example").read_text()) + "".join(lines))
+    (folder / ".env").write_text(example + "".join(lines))
     return folder / ".env"
 
 

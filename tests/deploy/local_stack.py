@@ -44,6 +44,19 @@ class LocalStack:
 
     def start(self, name, service, *command):
         """With `command`, as `docker compose run SERVICE COMMAND`."""
+        process = self.cli.spawn(*(command or service["command"]), env=self.variables(service))
+        if name:
+            self.parts.append((name, service, process))
+        return process
+
+    def start_script(self, service, serve, *command):
+        """A service whose entry point is Python code that calls the process `serve`."""
+        program, *args = service["entrypoint"]
+        assert program == "python"
+        args = [word.replace("serve:8080", f"127.0.0.1:{serve.metrics_port}") for word in args]
+        return self.cli.spawn_program(sys.executable, *args, *(command or service["command"]))
+
+    def variables(self, service):
         variables = {key: value for key, value in service["environment"].items() if value is not None}
         variables["STREAM_BANDIT_BOOTSTRAP_SERVERS"] = self.local(
             variables["STREAM_BANDIT_BOOTSTRAP_SERVERS"]
@@ -51,11 +64,7 @@ class LocalStack:
         variables["STREAM_BANDIT_HOST"] = "127.0.0.1"
         if path := variables.get("STREAM_BANDIT_KAFKA_CONFIG"):
             variables["STREAM_BANDIT_KAFKA_CONFIG"] = mounted(service, path)
-        variables |= {key: 0 for key in variables if key.endswith("_PORT")}
-        process = self.cli.spawn(*(command or service["command"]), env=variables)
-        if name:
-            self.parts.append((name, service, process))
-        return process
+        return variables | {key: 0 for key in variables if key.endswith("_PORT")}
 
     def healthy(self, service, port):
         """The verdict of the service's own health check on a port."""

@@ -12,10 +12,11 @@ from stream_bandit.broker.install import KAFKA_VERSION
 from stream_bandit.cli.main import main
 from stream_bandit.limits import Limits
 from tests.deploy import compose
-from tests.deploy.compose import DEMO, PRODUCTION, PROMETHEUS, ROOT, mounted
+from tests.deploy.compose import DEMO, FIRST_ENV, PRODUCTION, PROMETHEUS, ROOT, mounted, started
 from tests.support import require
 
 EXAMPLE = (ROOT / ".env.example").read_text()
+ONE_OFF = {"create", "feed"}
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +53,8 @@ def test_ports_are_published_on_loopback_only(stack):
     assert {port["host_ip"] for s in stack.values() for port in s.get("ports", [])} == {"127.0.0.1"}
 
 
-def test_all_but_the_feed_have_a_health_check(stack):
-    assert {name for name, s in stack.items() if s["healthcheck"]["test"][0] != "CMD"} <= {"feed"}
+def test_every_service_that_stays_has_a_health_check(stack):
+    assert {name for name, s in stack.items() if s["healthcheck"]["test"][0] != "CMD"} <= ONE_OFF
 
 
 def test_our_parts_run_without_root(stack):
@@ -71,10 +72,12 @@ def test_only_production_has_the_hardening_that_ubuntus_snap_docker_cannot_start
 
 def test_the_command_line_accepts_every_command_and_variable(stack, monkeypatch):
     for service in ours(stack).values():
+        if service.get("entrypoint"):
+            continue
         name, *args = service["command"]
         command = main.get_command(None, name)
         variables = {key: value for key, value in service["environment"].items() if value is not None}
-        # Every part inherits these two, and the feed and the gateway have no use for them.
+        # Every part inherits these two, and some have no use for them.
         inherited = {"STREAM_BANDIT_HOST", "STREAM_BANDIT_METRICS_PORT"}
         assert set(variables) - inherited <= {parameter.envvar for parameter in command.params}
         if path := variables.get("STREAM_BANDIT_KAFKA_CONFIG"):
@@ -89,17 +92,13 @@ def test_prometheus_scrapes_each_part_on_its_port_and_finds_replicas_by_dns(stac
     path = compose.prometheus_config(stack)
     promtool("check", "config", path)
     jobs = yaml.safe_load(path.read_text())["scrape_configs"]
-    fixed = {target for job in jobs for c in job.get("static_configs", []) for target in c["targets"]}
-    found = {f"{n}:{c['port']}" for job in jobs for c in job.get("dns_sd_configs", []) for n in c["names"]}
-    for name, service in ours(stack).items():
-        variables = service["environment"]
-        target = f"{name}:{variables.get('STREAM_BANDIT_PORT') or variables['STREAM_BANDIT_METRICS_PORT']}"
-        if name in ("reward", "worker"):
-            assert target in found
-            assert not {"ports", "container_name"} & set(service), "either would stop --scale"
-        elif name != "feed":
-            assert target in fixed
-        assert variables["STREAM_BANDIT_HOST"] == "0.0.0.0"
+    found = {f"{n}:{c['port']}" for job in jobs for c in job["dns_sd_configs"] for n in c["names"]}
+    parts = {name: service["environment"] for name, service in ours(stack).items() if name not in ONE_OFF}
+    assert found == {
+        f"{name}:{variables.get('STREAM_BANDIT_PORT') or variables['STREAM_BANDIT_METRICS_PORT']}"
+        for name, variables in parts.items()
+    }
+    assert {variables["STREAM_BANDIT_HOST"] for variables in parts.values()} == {"0.0.0.0"}
 
 
 def test_grafana_is_given_the_dashboard_and_the_data_source_that_it_names(stack):
@@ -126,19 +125,50 @@ def test_the_demo_keeps_its_kafka_on_a_volume_and_ignores_production_settings(de
         ("volume", kafka["environment"]["KAFKA_LOG_DIRS"])
     ]
     assert ours(demo) == ours(compose.services(DEMO))
-    assert [name for name, service in demo.items() if "profiles" in service] == ["worker"]
+
+
+def test_the_demo_scales_and_a_plain_down_stops_all_of_it(demo):
+    for name in ("consumer", "reward"):
+        assert not {"ports", "container_name"} & set(demo[name]), "either would stop --scale"
+    assert set(demo) == set(yaml.safe_load(DEMO.read_text())["services"]), "`down` skips a profile"
+    recipes = (ROOT / "docs" / "operations.md").read_text()
+    assert all(rest.startswith("--rm") for rest in re.findall(r"(?:compose|production) run (.*)", recipes))
+
+
+def test_one_variable_gives_the_demo_another_algorithm_under_another_name(demo, tmp_path):
+    (tmp_path / ".env").write_text("DEMO_ALGORITHM=ucb-lam\n")
+    switched = compose.services(DEMO, tmp_path / ".env")
+    for stack, name, algorithm in ((demo, "demo", ""), (switched, "demo-ucb-lam", "ucb-lam")):
+        assert stack["create"]["command"] == [name, algorithm]
+        assert stack["feed"]["command"][1] == stack["reward"]["command"][1] == name
 
 
 def test_production_cannot_start_a_feed_a_simulator_or_a_broker(production):
-    assert set(production) == {"consumer", "gateway", "prometheus", "grafana"}
-    assert {service["command"][0] for service in ours(production).values()} == {"run", "gateway"}
+    assert set(production) == {"serve", "consumer", "gateway", "prometheus", "grafana"}
+    assert {service["command"][0] for service in ours(production).values()} == {"serve", "run", "gateway"}
+
+
+@pytest.mark.parametrize(
+    ("example", "ports"),
+    [
+        (EXAMPLE, {"serve": ["8080"]}),
+        (FIRST_ENV, {"consumer": [], "gateway": ["8080"]}),
+        (FIRST_ENV + "STREAM_BANDIT_ADMIN_KEY=\n", {"serve": ["8081"], "consumer": [], "gateway": ["8080"]}),
+    ],
+    ids=["new", "first release's", "first release's with an admin key"],
+)
+def test_production_starts_the_parts_that_its_settings_were_written_for(tmp_path, example, ports):
+    stack = ours(compose.services(PRODUCTION, compose.write_env(tmp_path, example)))
+    assert {name: [p["published"] for p in stack[name].get("ports", [])] for name in started(stack)} == ports
 
 
 def test_every_example_setting_reaches_production_and_each_secret_only_its_owner(production):
     passed = {key for s in production.values() for key, value in s.get("environment", {}).items() if value}
     assert set(re.findall(r"STREAM_BANDIT_\w+", EXAMPLE)) <= passed
-    for secret, owner in {"key-kkk": "gateway", "secret-sss": "gateway", "password-ppp": "grafana"}.items():
-        assert [name for name, service in production.items() if secret in json.dumps(service)] == [owner]
+    deciders = {"serve", "gateway"}
+    secrets = {"key-kk": deciders, "secret-ss": deciders, "admin-aa": {"serve"}, "password-pp": {"grafana"}}
+    for secret, owners in secrets.items():
+        assert {name for name, service in production.items() if secret in json.dumps(service)} == owners
 
 
 def test_every_limit_can_be_raised_in_production(production):
@@ -146,7 +176,7 @@ def test_every_limit_can_be_raised_in_production(production):
     assert {f"STREAM_BANDIT_{limit.upper()}" for limit in vars(Limits())} <= passed
 
 
-@pytest.mark.parametrize("setting", re.findall(r"(?m)^(\w+)=", EXAMPLE))
+@pytest.mark.parametrize("setting", re.findall(r"(?m)^(\w+)(?<!ADMIN_KEY)=$", EXAMPLE))
 def test_production_names_a_required_setting_that_is_empty(tmp_path, setting):
     refused = compose.config(PRODUCTION, compose.write_env(tmp_path, **{setting: ""}))
     assert refused.returncode != 0
@@ -162,3 +192,9 @@ def test_each_alert_is_quiet_just_before_it_is_due_and_then_fires():
     for alert in (rule["alert"] for rule in group["rules"]):
         assert {"exp_alerts" in check for check in checks if check["alertname"] == alert} == {False, True}
         assert f"`{alert}`" in manual
+
+
+def test_every_warning_code_that_an_alert_names_is_one_that_a_run_can_give():
+    source = "".join(file.read_text() for file in (ROOT / "stream_bandit").rglob("*.py"))
+    named = "|".join(re.findall(r'code[=!~]+"(.*?)"', (PROMETHEUS / "alerts.yml").read_text()))
+    assert set(named.split("|")) <= set(re.findall(r'Notice\(\s*"(\w+)"', source))
