@@ -99,6 +99,7 @@ class Experiment:
         self.timetable.checked_at, self.due_at = -math.inf, 0.0
 
     def after_outage(self) -> None:
+        self._io.answered_since_ms = self._io.now_ms()
         self._dispatcher.hold_ticks()
         if self.phase in (ConsumerPhase.REPLAYING, ConsumerPhase.LEADING):
             self.phase = ConsumerPhase.LOCATING

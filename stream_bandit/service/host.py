@@ -125,6 +125,7 @@ class Host:
             self._after_outage()
 
     def _after_outage(self) -> None:
+        self.io.answered_since_ms = self.io.now_ms()  # also for those that start later
         for experiment in self.experiments.values():
             experiment.after_outage()
 

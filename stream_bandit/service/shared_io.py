@@ -19,6 +19,8 @@ class SharedIO:
         self.transport = transport
         self.clock = clock
         self.new_prefix = new_prefix
+        #: Since when the broker is known to have answered, without an outage.
+        self.answered_since_ms = self.now_ms()
         self.follower = Follower(transport)
         # The pass has a scanner to itself: any other read would throw away what it fetched ahead.
         self.pass_scanner = Scanner(transport)

@@ -14,6 +14,7 @@ from stream_bandit.service.state import RunState
 from stream_bandit.wire.splits import SPLIT_PARTITION, encode_split
 
 # Ticks are held after a start or an outage, for views and rewards that were being retried.
+# A worker that takes over from another knows that the broker was there, so it need not wait the least.
 _HOLD_MS = (10_000, 120_000)
 _RESEND_MS = 2000
 _CHECKED_WAIT_S = 600  # no cluster keeps records so briefly that a shorter wait would matter
@@ -76,7 +77,8 @@ class SplitPublisher:
     def hold_ticks(self) -> None:
         if self._splits.sent:
             least, most = _HOLD_MS
-            self._quiet_until = self._io.now_ms() + min(max(self._config.terms.reward_wait_ms, least), most)
+            waited_at = self._io.now_ms() + min(self._config.terms.reward_wait_ms, most)
+            self._quiet_until = max(waited_at, self._io.answered_since_ms + least)
         self._log_ahead_ms = None
 
     def ticked(self) -> None:
