@@ -1,5 +1,6 @@
 """`worker`, `submit` and `cancel`: many experiments over a pool of processes."""
 
+import logging
 from contextlib import closing
 from typing import TYPE_CHECKING
 
@@ -59,6 +60,8 @@ def worker(
 
     if allow_policy:
         find_policies_here()
+    if child:  # its listener is its parent's business
+        logging.getLogger(serve_metrics.__module__).setLevel(logging.WARNING)
     stop = stop_on_signals()
     with closing(connect(connection)) as transport:
         ensure_control(transport, control_topic, not no_create_topics, replication_factor)

@@ -40,8 +40,8 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
     )
     app.include_router(replica.router)
-    app.include_router(admin_router(operations, access.admin_key is not None))
-    answer_errors(app)
+    app.include_router(admin := admin_router(operations, access.admin_key is not None))
+    answer_errors(app, admin)
 
     @app.get("/metrics", include_in_schema=False)
     def metrics() -> Response:
@@ -56,7 +56,7 @@ def create_app(
     bearer = {"type": "http", "scheme": "bearer"}
     # FastAPI keeps the document that it builds here.
     app.openapi()["components"]["securitySchemes"] = {"apiKey": bearer, "adminKey": bearer}
-    return HostGuard(replica.app(AdminGuard(app, access)), access)
+    return HostGuard(operations.newcomers.awaited_by(replica.app(AdminGuard(app, access))), access)
 
 
 def run_service(

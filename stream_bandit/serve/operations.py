@@ -3,15 +3,16 @@
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Protocol
 
 from pydantic_core import to_json
 
 from stream_bandit.errors import InputError
 from stream_bandit.serve.bodies import Definition, ExperimentDetails, ListingPage, NewArm
+from stream_bandit.serve.newcomers import NewExperiments
 from stream_bandit.service.admin import Administration, Deletion, UnknownExperiment
 from stream_bandit.service.arm_edits import Payloads, check_arms, read_arms, write_arms
 from stream_bandit.service.config import RunConfig
@@ -43,6 +44,7 @@ class Operations:
     def __init__(self, transport: Transport, topic: str, form: SettingsForm, replica: Replica) -> None:
         self._transport, self._form, self._replica = transport, form, replica
         self._admin = Administration(SharedIO(transport), topic)
+        self.newcomers = NewExperiments(replica.is_ready)
         self._lock = threading.Lock()
         # Topics are created outside the lock, and the same name must wait for that.
         self._name_locks = [threading.Lock() for _ in range(_NAME_LOCKS)]
@@ -65,13 +67,16 @@ class Operations:
             details, created = self._put(name, definition)
         except InputError as error:
             raise InputError(self._form.reword(str(error))) from None
-        _wait_for(lambda: self._replica.is_ready(name))  # so that the first decision is not refused
+        if created:
+            self.newcomers.add(name)
+        else:
+            self._await_replica()
         return details, created
 
     def _put(self, name: str, definition: Definition) -> tuple[ExperimentDetails, bool]:
         check_name(name, "an experiment")
         arms = _payloads(definition.arms)
-        with self._writing(name):
+        with self._name_held(name):
             with self._session() as admin:
                 admin.check_not_deleting(name)
                 now = admin.control.config(name)
@@ -92,13 +97,17 @@ class Operations:
                 return self._details(name), now is None
 
     def override(self, name: str, changes: Mapping[str, object]) -> ExperimentDetails:
-        with self._writing(name), self._session(name) as admin:
+        with self._name_held(name), self._session(name) as admin:
             admin.override(name, changes)
-            return self._details(name)
+            details = self._details(name)
+        self._await_replica()
+        return details
 
     def delete(self, name: str) -> Deletion:
-        with self._writing(name), self._session(name) as admin:
-            return admin.delete(name)
+        with self._name_held(name), self._session(name) as admin:
+            deletion = admin.delete(name)
+        self._await_replica()
+        return deletion
 
     def set_arm(self, name: str, arm: str, payload: bytes | None) -> None:
         with self._session(name) as admin:
@@ -141,23 +150,16 @@ class Operations:
                 raise UnknownExperiment(name)
             yield self._admin
 
-    @contextmanager
-    def _writing(self, name: str) -> Iterator[None]:
-        """Afterwards, wait for this replica's decisions to obey what was written."""
-        with _held(self._name_locks[zlib.crc32(name.encode()) % _NAME_LOCKS]):
-            yield
-        written = dict(self._admin.control.state.positions).items()
-        _wait_for(
-            lambda: all(
-                self._replica.control.positions.get(partition, 0) >= end for partition, end in written
-            )
-        )
+    def _name_held(self, name: str) -> AbstractContextManager[None]:
+        return _held(self._name_locks[zlib.crc32(name.encode()) % _NAME_LOCKS])
 
-
-def _wait_for(condition: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + _APPLIED_S
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.005)
+    def _await_replica(self) -> None:
+        """So that this replica's next decision obeys what was written."""
+        written, deadline = dict(self._admin.control.state.positions), time.monotonic() + _APPLIED_S
+        while time.monotonic() < deadline and any(
+            self._replica.control.positions.get(partition, 0) < end for partition, end in written.items()
+        ):
+            time.sleep(0.005)
 
 
 class UnknownArm(InputError):

@@ -6,8 +6,10 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, JsonValue, RootModel, ValidationError
 from pydantic_core import to_json
+from starlette.exceptions import HTTPException
 
 from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.serve.bodies import (
@@ -103,13 +105,21 @@ def admin_router(operations: Operations, needs_key: bool) -> APIRouter:
     return router
 
 
-def answer_errors(app: FastAPI) -> None:
+def answer_errors(app: FastAPI, router: APIRouter) -> None:
     """Every refusal is `{"detail": TEXT}`."""
 
     @app.exception_handler(StreamBanditError)
     async def expected(request: Request, error: StreamBanditError) -> Response:
         code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
         return JSONResponse({"detail": str(error)}, code, {"Retry-After": "1"} if code == 503 else None)
+
+    @app.exception_handler(405)
+    async def wrong_method(request: Request, error: HTTPException) -> Response:
+        """Starlette would name only the methods of the first route that has the path."""
+        routes = (route for route in router.routes if isinstance(route, APIRoute))
+        same_path = (route for route in routes if route.path_regex.match(request.scope["path"]))
+        methods = ", ".join(sorted(method for route in same_path for method in route.methods or ()))
+        return JSONResponse({"detail": error.detail}, 405, {"Allow": methods} if methods else error.headers)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from stream_bandit.errors import StreamBanditError
@@ -56,11 +55,9 @@ def _provision(
         wanted = still_wanted()
         missing = {topics: specs for topics, specs in missing.items() if topics.name in wanted}
     for replicas in {topics.replication_factor for topics, specs in missing.items() if specs}:
-        alike = (specs for topics, specs in missing.items() if topics.replication_factor == replicas)
-        transport.create([spec for specs in alike for spec in specs], replicas)
         new = [topics for topics, specs in missing.items() if specs and topics.replication_factor == replicas]
-        with suppress(StreamBanditError):  # each then tries by itself, and says why it has no history
-            transport.create([topics.spec("history") for topics in new], replicas)
+        needed = [spec for topics in new for spec in missing[topics]]
+        _create(transport, needed, [topics.spec("history") for topics in new], replicas)
     partly_new = [
         spec.name for topics, specs in missing.items() if names[topics] & found.keys() for spec in specs
     ]
@@ -69,6 +66,17 @@ def _provision(
         if uneven := uneven_replicas([found[topic] for topic in sorted(names[topics] & found.keys())]):
             log.warning("%s", uneven)
     return {topics.name: None for topics in missing}
+
+
+def _create(
+    transport: Transport, needed: list[TopicSpec], optional: list[TopicSpec], replicas: int | None
+) -> None:
+    try:
+        transport.create(needed + optional, replicas)
+    except Unreachable:
+        raise
+    except StreamBanditError:  # each consumer then tries for its history by itself, and says why it has none
+        transport.create(needed, replicas)
 
 
 def _fitted(config: RunConfig, specs: list[TopicSpec]) -> list[TopicSpec]:

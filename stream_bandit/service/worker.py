@@ -82,7 +82,11 @@ class Worker:
     def _follow_group(self, member: Member) -> None:
         member.poll(0)
         if (owned := member.assigned()) != self._owned:
-            log.info("owning %d partitions of %s", len(owned), self._control.topic)
+            log.info(
+                "owning %d partitions of %s, and so running their experiments",
+                len(owned),
+                self._control.topic,
+            )
             self._owned = owned
             self._changed.update(self._control.state.entries)
         self._group_at = time.monotonic() + _GROUP_S

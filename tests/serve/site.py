@@ -72,6 +72,7 @@ def in_thread(run, stop):
 def worker_in_process(log):
     ensure_control(log, "control", True, None)
     worker = Worker(log, stop := threading.Event(), "control", 100)
+    worker.host.io.answered_since_ms = 0  # so that no test waits out the hold after a start
     with in_thread(worker.run, stop):
         yield worker
 

@@ -31,6 +31,13 @@ def test_put_creates_a_split_on_five_partitions_and_a_repeat_writes_nothing(site
     assert ends(log) == before
 
 
+def test_the_first_decision_may_follow_the_put_at_once(site, monkeypatch):
+    monkeypatch.setattr("stream_bandit.serve.newcomers._PATIENCE_S", 60)
+    for name in "xyz":
+        site.create(name)
+        assert site.decide(name)["arm"] in "abc"
+
+
 def test_defaults_apply_at_creation_only(site):
     first = site.create("news", algorithm="gauntlet", memory=5, reward_range=[0, 20], horizon="1e6")[
         "settings"
