@@ -1,4 +1,4 @@
-"""How often split's 95% intervals hold the true mean, and how often a `p_best` near 0.9 is right.
+"""How often split's 95% intervals hold the true mean and the true lift, and a `p_best` near 0.9 is right.
 
 The true mean is an arm's rate times the mean level of the views that have settled.
 """
@@ -29,30 +29,42 @@ def case_of(kind, rng):
 
 
 def judge(kind, run):
-    """Whether the champion's interval holds, the share of all that do, the top `p_best`, and if it won."""
+    """Every other run has a holdout."""
     rng = np.random.default_rng([KINDS.index(kind), run])
     case = case_of(kind, rng)
-    driver = play_split(case, rng, stretch=0.04)
+    driver = play_split(case, rng, stretch=0.08, holdout=0.05 * (run % 2))
     arms = [arm for arm in driver.view.leaders(1000) if arm.interval]
-    rates = case.payouts.rates[[int(arm.arm) for arm in arms]]
-    truths = rates * case.site.level.mean(0, driver.view.pulls / case.site.rate)
+    rates, settled = case.payouts.rates[[int(arm.arm) for arm in arms]], driver.view.pulls / case.site.rate
+    truths = rates * case.site.level.mean(0, settled)
     held = [arm.interval[0] <= truth <= arm.interval[1] for arm, truth in zip(arms, truths, strict=True)]
     surest = int(np.argmax([arm.p_best for arm in arms]))
-    return held[0], np.mean(held), arms[surest].p_best, rates[surest] == rates.max()
+    lift, truth = driver.view.verdict.lift, driver.view.total_reward / _even_reward(case, settled) - 1
+    lift_held = lift.interval[0] <= truth <= lift.interval[1] if lift else math.nan
+    return held[0], np.mean(held), lift_held, arms[surest].p_best, rates[surest] == rates.max()
+
+
+def _even_reward(case, seconds):
+    rates, site = case.payouts.rates, case.site
+    starts = [time for time, _, arrives in case.changes if arrives and time < seconds] or [0]
+    means = [rates[: count + 1].mean() for count in range(len(starts))] if case.changes else [rates.mean()]
+    spans = zip(starts, [*starts[1:], seconds], means, strict=True)
+    return sum(site.rate * (end - start) * site.level.mean(start, end) * mean for start, end, mean in spans)
 
 
 @click.command(help=__doc__)
-@click.option("--runs", default=300)
+@click.option("--runs", default=1000)
 @click.option("--jobs", type=int)
 def main(runs, jobs):
-    click.echo(f"{'case':10}{'champion':>10}{'all arms':>10}{'runs near 0.9':>15}{'claimed':>9}{'right':>7}")
+    columns = ("champion", "all arms", "estimated", "measured", "near 0.9", "claimed", "right")
+    click.echo(f"{'case':10}" + "".join(f"{column:>10}" for column in columns))
     for kind in KINDS:
         with spread(lambda run, kind=kind: judge(kind, run), runs, jobs) as results:
-            champion, every, claimed, right = np.array(list(results)).T
+            champion, every, lift, claimed, right = np.array(list(results)).T
+        covered = (champion, every, lift[::2], lift[1::2])
+        line = f"{kind:10}" + "".join(f"{np.nanmean(each):10.1%}" for each in covered)
         near = (claimed > 0.8) & (claimed < 0.97)
-        line = f"{kind:10}{champion.mean():10.1%}{every.mean():10.1%}{near.sum():15}"
         if kind != "equal" and near.any():
-            line += f"{claimed[near].mean():9.2f}{right[near].mean():7.2f}"
+            line += f"{near.sum():10}{claimed[near].mean():10.2f}{right[near].mean():10.2f}"
         click.echo(line)
 
 

@@ -7,9 +7,9 @@ from stream_bandit.lab.splits import SplitDriver
 from stream_bandit.policies.settings import Settings
 
 
-def play_split(case, rng, memory=1000, stretch=0.0):
+def play_split(case, rng, memory=1000, stretch=0.0, **options):
     """With no `stretch`, periods are as long as a consumer's."""
-    settings = Settings(algorithm="split", memory=memory, reward_range=(0.0, case.most_reward))
+    settings = Settings(algorithm="split", memory=memory, reward_range=(0.0, case.most_reward), **options)
     driver = SplitDriver(Engine(settings), case.visitors(rng), arms=0 if case.changes else None)
     driver.stretch = stretch
     live = np.zeros(len(case.payouts.rates), bool)

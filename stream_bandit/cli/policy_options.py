@@ -88,6 +88,13 @@ policy_options = bundle(
         metavar="SHARE",
         help="For --stop-at: by more than this share of its mean, such as 5%.",
     ),
+    option(
+        "--holdout",
+        type=values.percentage,
+        default=Settings.holdout,
+        metavar="SHARE",
+        help="Show this share of the users an even split, to measure the lift (split).",
+    ),
     reward_range_option,
     seed_option,
 )

@@ -10,9 +10,9 @@ from stream_bandit.policies.traffic import TrafficPolicy
 
 # These may change on a restart. The seed is then unused: the saved random state carries on.
 _ADJUSTABLE = {"batch_growth", "min_order", "max_order", "half_life", "arm_count", "seed"}
-_ADJUSTABLE |= {"half_life_seconds", "prior_weight"}
+_ADJUSTABLE |= {"half_life_seconds", "prior_weight", "holdout"}
 # Ignoring one of these would mislead, so every policy that does not name it in `uses` refuses it.
-_HONOURED_BY = {"minimize": "halving", "stop_at": "halving"}
+_HONOURED_BY = {"minimize": "halving", "stop_at": "split or halving", "holdout": "split"}
 
 
 def check_settings(policy: type[Policy], settings: Settings, limits: Limits) -> list[str]:
@@ -43,7 +43,8 @@ def check_restart(policy: type[Policy], saved: Settings, given: Settings, name: 
     for setting in (field.name for field in fields(Settings) if field.name not in _ADJUSTABLE):
         was, now = getattr(saved, setting), getattr(given, setting)
         resized = setting == "memory" and issubclass(policy, Resizable)
-        if was != now and not (resized or (setting == "horizon" and grown)):
+        restaked = setting in ("stop_at", "within") and issubclass(policy, TrafficPolicy)
+        if was != now and not (resized or restaked or (setting == "horizon" and grown)):
             raise InputError(
                 f"{name} was started with {_written(setting, was)} and cannot go on with "
                 f"{_written(setting, now)}. Give the same setting, or {start_over(name)}."

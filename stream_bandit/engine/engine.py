@@ -35,7 +35,7 @@ from stream_bandit.policies.base import NewPass, Policy, Pull, Read, Resizable, 
 from stream_bandit.policies.registry import load_policy
 from stream_bandit.policies.searching import Ranking, Sample, SearchPolicy
 from stream_bandit.policies.settings import Settings
-from stream_bandit.policies.traffic import Estimates, Pacing, Split, TrafficPolicy
+from stream_bandit.policies.traffic import Estimates, Pacing, Split, TrafficPolicy, Verdict
 from stream_bandit.wire.arms import parse_prior
 from stream_bandit.wire.stamps import ArmRecord
 from stream_bandit.wire.status import Notice
@@ -101,7 +101,9 @@ class Engine:
         slots, stream = self.slots, self.stream
         if self._need is not None or not self._changed or slots.ordered >= slots.horizon:
             return None if self.finished else self._need
-        if slots.champion < 0 and stream.pass_done:
+        if slots.champion >= 0 and self.splits.concluded and self.verdict().can_stop:
+            self._stop()
+        elif slots.champion < 0 and stream.pass_done:
             self.splits.withdraw()
             if stream.pass_arms or stream.arrivals:
                 self._policy = self.policy_class(self.settings, self._rng)
@@ -183,6 +185,10 @@ class Engine:
         if slots.settled >= slots.horizon:
             self._finish()
 
+    def _stop(self) -> None:
+        self.slots.horizon = self.slots.settled
+        self._finish()
+
     def _finish(self) -> None:
         self.finished = True
         if self.slots.champion >= 0:
@@ -199,6 +205,10 @@ class Engine:
     def estimates(self) -> Estimates | None:
         """Of the held arms, in [0, 1]. None if the policy has measured nothing that it would stand by."""
         return self._policy.estimates(self.slots) if isinstance(self._policy, TrafficPolicy) else None
+
+    def verdict(self) -> Verdict:
+        policy = self._policy
+        return policy.verdict(self.slots, self.stream) if isinstance(policy, TrafficPolicy) else Verdict()
 
     def ranking(self) -> Ranking | None:
         return self._policy.ranking(self.slots) if isinstance(self._policy, SearchPolicy) else None
@@ -235,8 +245,7 @@ class Engine:
             self._count_round()
             return
         if isinstance(action, Stop) and not self.open:
-            self.slots.horizon = self.slots.settled
-            self._finish()
+            self._stop()
             return
         if isinstance(action, Pull):
             if orders := self.orders.add(action):
@@ -316,6 +325,8 @@ class Engine:
         self._rng.bit_generator.state = saved["random"]
         self.slots.restore(saved["slots"])
         self.stream.restore(saved["stream"])
+        if "left_tried" not in saved["slots"]:  # an earlier release did not count them
+            self.slots.left_tried = max(self.stream.records_read - len(self.slots.by_id), 0)
         left = iter(saved.get("left", ()))
         for number, slot, count in saved["open"]:
             self.orders.open(number, self.slots.stored_arm(slot if slot >= 0 else next(left, "")), count)

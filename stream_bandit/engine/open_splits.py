@@ -48,6 +48,11 @@ class OpenSplits:
         return last if last and not last.replaced else None
 
     @property
+    def concluded(self) -> bool:
+        """Whether the policy has stopped learning, and no view that it could learn from is still out."""
+        return self.newest is not None and not any(split.fraction for split in self.by_number.values())
+
+    @property
     def age(self) -> float:
         return self._now - self._opened_at
 
@@ -105,13 +110,25 @@ class OpenSplits:
         del self.by_number[split.number]
         places, positions, groups, views, totals, squares, start, end = counts
         width = self._high - self._low
-        slots, sums = split.slots()[places], ((totals - self._low * views) / width).clip(0, views)
+        held, size = split.slots(), len(self._slots.pulls) + 1  # the last entry takes the arms that left
+        offered, shares = np.zeros(size, bool), np.zeros(size)
+        offered[held], shares[held] = True, split.shares
+        slots, sums = held[places], ((totals - self._low * views) / width).clip(0, views)
         self._slots.credit(slots, views, sums)
         self.informed |= len(places) > 0
         by_place = (np.bincount(places, column, len(split.arms)).tolist() for column in (views, totals))
         return (
             Period(
-                slots, positions, groups, split.shares[places], views, sums, squares / width**2, start, end
+                slots,
+                positions,
+                groups,
+                views,
+                sums,
+                squares / width**2,
+                start,
+                end,
+                offered[:-1],
+                shares[:-1],
             ),
             [
                 (arm.id, int(n), total, (round(1000 * start), round(1000 * end)))

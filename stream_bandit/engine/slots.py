@@ -46,6 +46,7 @@ class SlotTable:
         self.champion = -1
         self.champion_changes = 0
         self.peak = 0
+        self.left_tried = 0  # the stays that ended with a pull
         self.open_orders = 0  # of held arms
         self.settled = 0
         self.ordered = 0  # settled or open
@@ -100,6 +101,7 @@ class SlotTable:
         for slot, arm in leaving:
             if (pulls := stay_pulls[slot]) or pending[slot]:
                 self._on_end(EndedTrial(arm.id, pulls, low * pulls + (high - low) * stay_sums[slot], why))
+            self.left_tried += pulls > 0
             del self._arms[slot], self.by_id[arm.id]
             self._unstored.pop(slot, None)
             heapq.heappush(self._free, slot)
@@ -214,6 +216,7 @@ class SlotTable:
             "champion_changes": self.champion_changes,
             "peak": self.peak,
             "settled": self.settled,
+            "left_tried": self.left_tried,
         }
 
     def restore(self, saved: SlotsState) -> None:
@@ -232,5 +235,5 @@ class SlotTable:
         for name, values in saved["columns"].items():
             self.column(name)[self.held] = values
         self.champion, self.champion_changes = saved["champion"], saved["champion_changes"]
-        self.peak = saved["peak"]
+        self.peak, self.left_tried = saved["peak"], saved.get("left_tried", 0)
         self.settled = self.ordered = saved["settled"]

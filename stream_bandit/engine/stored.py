@@ -33,6 +33,7 @@ class SlotsState(Versioned):
     #: In an amendment: the slots that were emptied, and those that the figures above are of.
     freed: NotRequired[list[int]]
     changed: NotRequired[list[int]]
+    left_tried: NotRequired[int]
 
 
 class RetirementsState(Versioned):

@@ -9,7 +9,7 @@ import numpy as np
 from stream_bandit.engine.interval import interval
 from stream_bandit.engine.progress import OpenOrder, OpenSplit
 from stream_bandit.policies.searching import Sample
-from stream_bandit.policies.traffic import TrafficPolicy
+from stream_bandit.policies.traffic import TrafficPolicy, Verdict
 
 if TYPE_CHECKING:
     from stream_bandit.engine.engine import Engine
@@ -127,6 +127,20 @@ class EngineView:
         """Where `Need.RECORDS` wants the arms topic read."""
         cursor = self._engine.cursor
         return WantedRecords(*cursor.next(), cursor is self._stream.pass_cursor, self._engine.sample)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self._engine.verdict()
+
+    @property
+    def arms_untried(self) -> int:
+        """The arms that have had no pull. A later pass cannot tell which it met before, so then at least."""
+        slots, stream = self._slots, self._stream
+        pulled = int(np.count_nonzero(slots.stay_pulls))
+        untried = max(stream.arm_count - slots.left_tried - pulled, 0)
+        if stream.passes == 1:  # arrivals are not in `arm_count`
+            untried = max(untried, len(slots.by_id) - pulled)
+        return untried + stream.arrivals
 
     def leaders(self, count: int) -> list[Standing]:
         """The champion, then other held arms by their lower bounds. Empty if there is no champion."""

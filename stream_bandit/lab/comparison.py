@@ -166,7 +166,7 @@ def _entries(algorithms: Sequence[Algorithm], settings: Settings) -> list[tuple[
 def _options_read(name: str, policy: type[Policy]) -> set[str]:
     """Of those that only some algorithms read. A user's own policy may read any."""
     uses = getattr(policy, "uses", () if name in ALGORITHMS else SPECIAL_OPTIONS)
-    special = SPECIAL_OPTIONS.keys() & uses
+    special = {*SPECIAL_OPTIONS, "holdout"}.intersection(uses)
     if issubclass(policy, TrafficPolicy):
         return {*special, "half_life", "half_life_seconds"} if policy.fades else {*special}
     return {*special, *ORDER_OPTIONS, "half_life"} if policy.fades else {*special, *ORDER_OPTIONS}

@@ -38,6 +38,7 @@ def simulate(
     minimize: bool = False,
     stop_at: float | None = None,
     within: float = Settings.within,
+    holdout: float = Settings.holdout,
     traffic: float | None = None,
     delay: float = Conditions.delay,
     duration: float | None = None,
@@ -73,6 +74,7 @@ def simulate(
         minimize=minimize,
         stop_at=stop_at,
         within=within,
+        holdout=holdout,
     )
     conditions = Conditions(
         runs=_whole(runs),

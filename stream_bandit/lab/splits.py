@@ -14,7 +14,7 @@ from stream_bandit.lab.driver import ScoringDriver
 from stream_bandit.lab.site import Payouts, Site
 from stream_bandit.lab.timing import Timing
 from stream_bandit.policies.base import Floats, Indices
-from stream_bandit.policies.traffic import RACE, Pacing
+from stream_bandit.policies.traffic import HOLDOUT, RACE, Pacing
 from stream_bandit.wire.stamps import ArmRecord, Stamp
 
 _ROUNDING = 1 + 1e-9
@@ -52,7 +52,7 @@ class _Served(NamedTuple):
     split: OpenSplit
     start: float
     end: float
-    rows: list[Shown]
+    rows: list[tuple[int, Shown]]  # with their group
 
 
 class SplitDriver(ScoringDriver):
@@ -81,15 +81,17 @@ class SplitDriver(ScoringDriver):
 
     def run_until(self, end: float) -> None:
         while self.now < end:
-            self._settle_splits()
-            self.engine.set_time(self.now, self._pacing)
-            self.next_round()
-            self._time_passes()
-            split = self.view.newest_split
-            until = min(self.now + self._period(split), end) if split else end
-            if split:
-                self._serve(split, until)
-            self.now = until
+            self.serve_period(end)
+
+    def serve_period(self, end: float) -> None:
+        """Let the engine step, serve its split until the next is due or `end`, and settle what can be."""
+        self.engine.set_time(self.now, self._pacing)
+        self.next_round()
+        self._time_passes()
+        if split := self.view.newest_split:
+            end = end if self.finished else min(self.now + self._period(split), end)
+            self._serve(split, end)
+        self.now = end
         self._settle_splits()
 
     def timing(self) -> Timing:
@@ -110,35 +112,42 @@ class SplitDriver(ScoringDriver):
         return max(min(filled, due), 1 / rate, self.stretch * self.now) * _ROUNDING
 
     def _serve(self, split: OpenSplit, until: float) -> None:
-        site = self.visitors.site
-        views = round(site.rate * until) - round(site.rate * self.now)
-        offered = np.array(
-            [place for place in np.flatnonzero(split.shares).tolist() if split.arms[place].slot >= 0]
-        )
+        site, holdout = self.visitors.site, self.engine.settings.holdout * split.fraction
         if not (self._served and self._served[-1].split is split):
             self._served.append(_Served(split, self.now, until, []))
         self._served[-1] = served = self._served[-1]._replace(end=until)
-        if views and len(offered):
-            arms, shares = (
-                np.array([int(split.arms[place].id) for place in offered.tolist()]),
-                split.shares[offered],
-            )
-            shown, lost = self.visitors.show(
-                arms, shares / shares.sum(), views, site.level.mean(self.now, until)
-            )
-            served.rows.append(shown._replace(places=offered[shown.places]))
-            np.add.at(split.views, served.rows[-1].places, shown.views)
-            self.curve.add(views, lost)
+        views, level = (
+            round(site.rate * until) - round(site.rate * self.now),
+            site.level.mean(self.now, until),
+        )
+        held_out = int(self.visitors.rng.binomial(views, holdout)) if holdout else 0
+        for group, count, shares in (
+            (RACE, views - held_out, split.shares),
+            (HOLDOUT, held_out, np.ones(len(split.arms))),
+        ):
+            if count and (shown := self._show(split, shares, count, level)) and split.fraction:
+                served.rows.append((group, shown))
+                np.add.at(split.views, shown.places, shown.views)
+
+    def _show(self, split: OpenSplit, shares: Floats, views: int, level: float) -> Shown | None:
+        offered = np.array(
+            [place for place in np.flatnonzero(shares).tolist() if split.arms[place].slot >= 0]
+        )
+        if not len(offered):
+            return None
+        arms = np.array([int(split.arms[place].id) for place in offered.tolist()])
+        shown, lost = self.visitors.show(arms, shares[offered] / shares[offered].sum(), views, level)
+        self.curve.add(views, lost)
+        return shown._replace(places=offered[shown.places])
 
     def _settle_splits(self) -> None:
-        waiting, low = self._served, self.visitors.payouts.low
-        while waiting and waiting[0].split.replaced and waiting[0].end + self.visitors.site.delay <= self.now:
+        waiting, site = self._served, self.visitors.site
+        while waiting and waiting[0].split.replaced and waiting[0].end + site.delay <= self.now:
             split, start, end, rows = waiting.popleft()
-            places, positions, views, sums, squares = _merged(rows)
-            groups, counts = np.full_like(places, RACE), views.astype(float)
+            (places, positions, groups), (views, sums, squares) = _merged(rows)
+            totals = sums + self.visitors.payouts.low * views
             self.engine.settle_split(
-                split,
-                SplitCounts(places, positions, groups, counts, sums + low * counts, squares, start, end),
+                split, SplitCounts(places, positions, groups, views, totals, squares, start, end)
             )
 
     def _time_passes(self) -> None:
@@ -148,12 +157,13 @@ class SplitDriver(ScoringDriver):
             began[1:] = began[1:] or [self.now + self.visitors.site.delay]
 
 
-def _merged(parts: list[Shown]) -> Shown:
-    """One row for each place and position."""
-    if len(parts) == 1:
-        return parts[0]
-    none = np.zeros(0, np.intp)
-    places, positions, *counts = map(np.concatenate, zip([none] * 5, *parts, strict=True))
-    keys, rows = np.unique([places, positions], axis=1, return_inverse=True)
-    totals = [np.bincount(rows.ravel(), column).astype(float) for column in counts]
-    return Shown(keys[0], keys[1], totals[0].astype(np.intp), totals[1], totals[2])
+def _merged(parts: list[tuple[int, Shown]]) -> tuple[Indices, Floats]:
+    """Each place, position and group once, with its views, sums and squares."""
+    keys = np.hstack(
+        [np.zeros((3, 0), np.intp), *([*rows[:2], np.full_like(rows.places, group)] for group, rows in parts)]
+    )
+    counts = np.hstack([np.zeros((3, 0)), *(rows[2:] for _, rows in parts)])
+    if len({group for group, _ in parts}) == len(parts):
+        return keys, counts
+    keys, rows = np.unique(keys, axis=1, return_inverse=True)
+    return keys, np.array([np.bincount(rows.ravel(), column) for column in counts])

@@ -39,6 +39,7 @@ class Settings:
     #: `--half-life` when it is a duration.
     half_life_seconds: float | None = None
     prior_weight: float = 0.25
+    holdout: float = 0.0
 
     @property
     def searches(self) -> bool:
@@ -80,6 +81,8 @@ class Settings:
             )
         if self.half_life_seconds is not None and not 0 < self.half_life_seconds <= _LARGEST:
             raise InputError(f"--half-life must be a time above 0, not {self.half_life_seconds}")
+        if not 0 <= self.holdout <= 0.5:
+            raise InputError(f"--holdout must be from 0 to 0.5, such as 0.05 or 5%, not {self.holdout}")
         if not 0 <= self.prior_weight <= 1:
             raise InputError(f"--prior-weight must be from 0 to 1, not {self.prior_weight}")
         if self.within and self.stop_at is None:

@@ -4,6 +4,9 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from stream_bandit.policies.base import Floats, Indices, NewPass, Policy, Read, Slots, Stream
 
 #: The groups of views, as reports number them.
@@ -20,7 +23,7 @@ class Split(NamedTuple):
     shares: Floats
     #: The views after which the policy wants its next step. `Pacing` may give it one sooner or later.
     views: float
-    #: False serves the shares and learns nothing, as when a winner has been found.
+    #: False serves the shares and learns nothing. The run ends once the splits before it have settled.
     learns: bool = True
 
 
@@ -31,14 +34,15 @@ class Period(NamedTuple):
     slots: Indices
     positions: Indices
     groups: Indices
-    #: The share that the arm had.
-    shares: Floats
     views: Floats
     sums: Floats
     squares: Floats
     #: When its first view was reported and when it was replaced, in seconds on the log's clock.
     start: float
     end: float
+    #: By slot, not by row: whether its arm was in the split, if only as a reserve, and with what share.
+    offered: NDArray[np.bool_]
+    shares: Floats
 
 
 class Estimates(NamedTuple):
@@ -48,6 +52,22 @@ class Estimates(NamedTuple):
     lows: Floats
     highs: Floats
     p_best: Floats
+
+
+class Lift(NamedTuple):
+    """The reward earned over that of even shares, less 1, in the user's units and with a 95% interval."""
+
+    value: float
+    interval: tuple[float, float]
+    measured: bool  # on a holdout, or else estimated
+
+
+class Verdict(NamedTuple):
+    #: Whether the stopping rule has shown the champion to be the winner. None without `--stop-at`.
+    can_stop: bool | None = None
+    lift: Lift | None = None
+    #: Of all views, those whose filter removed an arm with a share.
+    filtered_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -90,6 +110,10 @@ class TrafficPolicy(Policy):
     @abstractmethod
     def estimates(self, slots: Slots) -> Estimates | None:
         """None until something has been measured. It must change nothing, nor draw from `self.rng`."""
+
+    @abstractmethod
+    def verdict(self, slots: Slots, stream: Stream) -> Verdict:
+        """Like `estimates`, it must change nothing."""
 
     @abstractmethod
     def warm_start(self, slots: Slots, slot: int, views: float, total: float) -> None:

@@ -14,6 +14,7 @@ _SHOWN_MS = {
     "clock": 600_000,
     "repeat_units": math.inf,
 }
+_FILTERED_SHARE = 0.01
 _REFUSED_ARM_SHOWN_MS = 3_600_000
 
 
@@ -30,6 +31,13 @@ def notices(config: RunConfig, run: RunState, late_share: float, now_ms: int) ->
             "thinning",
             f"only {100 * split.fraction:.2g}% of views are learned from, since more rewards would wait than "
             "fit: shorten --reward-wait, or raise --max-ranges",
+        )
+    if (filtered := run.view.verdict.filtered_share) >= _FILTERED_SHARE:
+        yield Notice(
+            "filtered",
+            f"{filtered:.0%} of views had an arm taken out by `exclude`, `only` or `disable`, which can give "
+            "other arms the better visitors. They steer the traffic, but count towards neither --stop-at nor "
+            "a measured lift: give each kind of visitor an experiment of its own",
         )
     if 0 <= run.rewards_kept_ms < (needed := 4 * config.terms.reward_wait_ms):
         yield Notice(

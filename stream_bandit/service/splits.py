@@ -63,6 +63,7 @@ class SplitPublisher:
             "serial": split.number,
             "explore_ms": round(1000 * self._splits.pacing.exploring),
             "learn": split.fraction,
+            "holdout": self._config.settings.holdout if split.fraction else 0.0,
         }
         arms = zip(split.arms, split.shares.tolist(), strict=True)
         self._records = self._records or encode_split(head, ((a.id, share, a.payload) for a, share in arms))

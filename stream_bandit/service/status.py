@@ -53,7 +53,9 @@ def describe(config: RunConfig, run: RunState, state: State, epoch: int, now_ms:
         clip_rewards=config.clip_rewards,
         split_offset=run.split_offset,
         learning_fraction=view.newest_split.fraction if view.newest_split else None,
+        arms_untried=view.arms_untried,
         **_leaders(view, settings.searches),
+        **_answers(view),
     )
 
 
@@ -75,6 +77,14 @@ def _leaders(view: EngineView, searches: bool) -> dict[str, Any]:
             RunnerUp(**each._asdict() | {"payload": from_json(each.payload)}) for each in fitting[1:]
         ],
     }
+
+
+def _answers(view: EngineView) -> dict[str, Any]:
+    can_stop, lift, _ = view.verdict
+    answers: dict[str, Any] = {"can_stop": can_stop, "winner": view.leaders(1)[0].arm if can_stop else None}
+    if lift:
+        answers |= {"lift": lift.value, "lift_interval": lift.interval, "lift_measured": lift.measured}
+    return answers
 
 
 def _estimated_regret(view: EngineView, champion: Standing) -> float | None:

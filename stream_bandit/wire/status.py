@@ -74,7 +74,14 @@ class Status(Summary):
     where: list[str] = []
     reward_wait_ms: int | None = None
     clip_rewards: bool = False
+    arms_untried: int | None = None
+    #: Null unless the algorithm is split, with --stop-at. The winner is named as soon as it can stop.
+    can_stop: bool | None = None
+    winner: str | None = None
     # The rest is null unless the algorithm sends splits.
+    lift: float | None = None
+    lift_interval: tuple[float, float] | None = None
+    lift_measured: bool | None = None
     split_offset: int | None = None
     learning_fraction: float | None = None
     champion_share: float | None = None

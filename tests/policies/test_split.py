@@ -93,17 +93,14 @@ def test_a_half_life_may_also_count_views():
     assert run.champion() == 1
 
 
-def test_periods_that_one_arm_had_to_itself_do_not_narrow_its_interval():
-    widths = []
+def test_periods_that_one_arm_had_to_itself_make_it_no_surer_to_be_best():
     for hours in (1, 100):
         run = site([0.02, 0.02], arms=1, traffic=50)
         run.run_until(hours * HOUR)
         run.publish(1)
         run.run_until(hours * HOUR + 1)
-        low, high = standings(run)[0].interval
-        widths.append(high - low)
         assert standings(run)[0].p_best == pytest.approx(0.5, abs=0.1)
-    assert widths[1] > 0.9 * widths[0]
+        assert shares(run)[1] > 0.3
 
 
 def test_a_lone_arm_is_reported_at_its_own_mean():

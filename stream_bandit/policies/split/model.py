@@ -8,10 +8,11 @@ from stream_bandit.policies.split import constants as c
 from stream_bandit.policies.split.beliefs import Beliefs, surprise
 from stream_bandit.policies.split.levels import LevelFit, Rows, fit_levels
 from stream_bandit.policies.stored import stored
-from stream_bandit.policies.traffic import GROUPS, Period, TrafficPolicy
+from stream_bandit.policies.traffic import FILTERED, GROUPS, Period, TrafficPolicy
 
-#: `reward` and `exposure` give an arm's rate. `compared` is the exposure that other arms vouch for.
-_EVIDENCE = ("reward", "exposure", "compared", "squares", "past_views")
+#: `reward` and `exposure` give an arm's rate, and leave out most of the periods that it had to itself.
+#: `shown` is all its exposure, and `compared` is the part that other arms vouch for.
+_EVIDENCE = ("reward", "exposure", "shown", "compared", "squares", "past_views")
 
 
 @stored(columns=lambda _: (*_EVIDENCE, "past_rate"))
@@ -30,6 +31,7 @@ class RateModel(TrafficPolicy):
     total_views: float = 0.0
     total_reward: float = 0.0
     total_exposure: float = 0.0
+    filtered_views: float = 0.0
     faded_at: float = 0.0  # in seconds
 
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
@@ -63,8 +65,10 @@ class RateModel(TrafficPolicy):
         counted = np.minimum(c.DOMINANCE * fit.others / fit.own, 1)
         np.add.at(slots.column("reward"), which, counted * rows.sums)
         np.add.at(slots.column("exposure"), which, counted * exposures)
+        np.add.at(slots.column("shown"), which, exposures)
         np.add.at(slots.column("compared"), which, exposures * fit.others / (fit.others + fit.own))
         self.total_views += float(rows.views.sum())
+        self.filtered_views += float(period.views[held & (period.groups == FILTERED)].sum())
         self.total_reward += float(rows.sums.sum())
         self.total_exposure += float(exposures.sum())
         self.prior_rate = self.prior_rate or self.total_reward / self.total_exposure
@@ -75,9 +79,9 @@ class RateModel(TrafficPolicy):
     def _mean_level(self) -> float:
         return self.total_exposure / self.total_views if self.total_views else 1.0
 
-    def _beliefs(self, slots: Slots, which: Indices) -> Beliefs:
-        """Only once there is a `prior_rate`."""
-        dispersions = self._dispersions(slots, which)
+    def _beliefs(self, slots: Slots, which: Indices, *, pooled: bool = False) -> Beliefs:
+        """Only once there is a `prior_rate`. If `pooled`, all have the dispersion that `learn` last found."""
+        dispersions = np.full(len(which), self.dispersion) if pooled else self._dispersions(slots, which)
         clicks, exposures = (slots.column(name)[which] / dispersions for name in ("reward", "exposure"))
         shapes = clicks + 1 / self.prior_spread
         weights = exposures + 1 / (self.prior_spread * self.prior_rate)
@@ -134,7 +138,7 @@ class RateModel(TrafficPolicy):
         strata = positions * GROUPS + period.groups[held]
         # Shares are the chances of the first position's race. Elsewhere the views have to tell.
         totals = np.bincount(strata, views)[strata]
-        chances = np.where(strata, views / np.maximum(totals, 2), period.shares[held])
+        chances = np.where(strata, views / np.maximum(totals, 2), period.shares[period.slots[held]])
         return Rows(strata, chances, views, period.sums[held])
 
     def _fade(self, slots: Slots, period: Period) -> None:
@@ -156,5 +160,6 @@ class RateModel(TrafficPolicy):
             slots.column(name)[:] *= factor
         self.evicted[1:] *= factor
         self.total_views *= factor
+        self.filtered_views *= factor
         self.total_reward *= factor
         self.total_exposure *= factor

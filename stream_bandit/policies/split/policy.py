@@ -7,15 +7,16 @@ from stream_bandit.policies.base import NewPass, Read, Slots, Stream
 from stream_bandit.policies.checks import refuse_one_slot, refuse_unused
 from stream_bandit.policies.settings import Settings, flag
 from stream_bandit.policies.split import constants as c
-from stream_bandit.policies.split.estimates import chances_of_best, intervals
-from stream_bandit.policies.split.search import ArmSearch
+from stream_bandit.policies.split.estimates import Showing, chances_of_best, intervals
+from stream_bandit.policies.split.lift import LiftTally
 from stream_bandit.policies.split.shares import Circumstances, RankedArms
+from stream_bandit.policies.split.stopping import StoppingRule
 from stream_bandit.policies.stored import stored
-from stream_bandit.policies.traffic import ORDER_OPTIONS, Estimates, Split
+from stream_bandit.policies.traffic import ORDER_OPTIONS, Estimates, Split, Verdict
 
 
 @stored()
-class SplitPolicy(ArmSearch):
+class SplitPolicy(StoppingRule, LiftTally):
     """An arm's share falls with the evidence that it is worse than the best, and rises while it is neglected.
 
     The rule is a soft form of IMED (Honda and Takemura, 2015), over an empirical prior. M arms held,
@@ -23,7 +24,7 @@ class SplitPolicy(ArmSearch):
     """
 
     fades = True
-    uses = ("prior_weight",)
+    uses = ("prior_weight", "stop_at", "holdout")
 
     views_seen: float = 0.0  # settled or pending, at the last split
     period_views: float = c.LEAST_VIEWS
@@ -42,6 +43,10 @@ class SplitPolicy(ArmSearch):
             raise InputError(
                 f"{settings.algorithm} needs bounded rewards: drop --sigma and give --reward-range"
             )
+        if settings.stop_at and (settings.half_life or settings.half_life_seconds):
+            raise InputError(
+                "--stop-at needs rates that stay as they are, and --half-life says they do not: drop one"
+            )
         return []
 
     def step(self, slots: Slots, stream: Stream) -> Read | NewPass | Split:  # type: ignore[override]
@@ -50,13 +55,18 @@ class SplitPolicy(ArmSearch):
         ranking = self._rank(slots) if self.prior_rate else None
         if ranking:
             self._crown(slots, ranking)
-        if (reading := self._search(slots, stream, ranking)) is not None:
+        if not self._can_stop(slots) and (reading := self._search(slots, stream, ranking)) is not None:
             return reading
         self.read_pass = self.read_arrivals = False
         views = self._plan_period(slots)
         if ranking is None:
             return Split(slots.held, np.ones(len(slots.held)), views)
-        return Split(ranking.arms.slots, ranking.shares(self.period_views), views)
+        if not self.settings.stop_at:
+            return Split(ranking.arms.slots, ranking.shares(self.period_views), views)
+        self._conclude(slots)
+        order = np.argsort(ranking.arms.slots != slots.champion, kind="stable")
+        shares = self._deciding_shares(slots, ranking)
+        return Split(ranking.arms.slots[order], shares[order], views, learns=not self.concluded)
 
     def estimates(self, slots: Slots) -> Estimates | None:
         held = slots.held
@@ -64,19 +74,17 @@ class SplitPolicy(ArmSearch):
             return None
         arms = self._beliefs(slots, held)
         compared = slots.column("compared")[held] / arms.dispersions
-        shown = arms
-        if (
-            len(held) == 1 and not self.evicted[0]
-        ):  # it has no rival, so its plain mean is all there is to know
-            compared = slots.pulls[held] * self._mean_level / arms.dispersions
-            shown = arms._replace(clicks=slots.sums[held] / arms.dispersions, exposures=compared)
-        lows, highs = intervals(shown, compared, self.prior_rate, self.total_reward / self.dispersion)
-        means, lows, highs = np.minimum(np.array([arms.rates, lows, highs]) * self._mean_level, 1)
-        return Estimates(
-            means,
-            lows,
-            highs,
-            chances_of_best(arms.rates, arms.shapes - arms.rates * (arms.exposures - compared).clip(0)),
+        # Half a reward is assumed, so that there are figures also when all arms that earned any have left.
+        sums = slots.sums[held] + (not slots.sums.any()) * c.REPORT_PRIOR * self.reward_size / len(held)
+        showing = Showing(sums, slots.column("shown")[held], compared, self._mean_level)
+        means, lows, highs = np.minimum(intervals(arms, showing, self.prior_rate), 1)
+        return Estimates(means, lows, highs, chances_of_best(arms, compared))
+
+    def verdict(self, slots: Slots, stream: Stream) -> Verdict:
+        return Verdict(
+            self._can_stop(slots) if self.settings.stop_at else None,
+            self._lift(slots, all_read=stream.pass_done),
+            self.filtered_views / self.total_views if self.total_views else 0.0,
         )
 
     def _rank(self, slots: Slots) -> RankedArms:
@@ -91,7 +99,10 @@ class SplitPolicy(ArmSearch):
 
     def _crown(self, slots: Slots, ranking: RankedArms) -> None:
         """The best arm that has been shown."""
-        slots.crown(int(ranking.arms.slots[np.argmax(ranking.views > 0)]))
+        if self.settings.stop_at:
+            self._propose(slots, ranking)
+        else:
+            slots.crown(int(ranking.arms.slots[np.argmax(ranking.views > 0)]))
 
     def _plan_period(self, slots: Slots) -> float:
         """The views to ask for. Traffic and the pacing have their say, so the last period is the guide."""
