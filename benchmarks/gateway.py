@@ -112,7 +112,7 @@ def _under_serve(cli, requests: int) -> Iterator[Figure]:
     wait_until(lambda: _call(port, "POST", f"{name}/decide").get("learning"), "a split")
     for turn, state in enumerate(("idle", "busy")):
         if state == "busy":
-            cli("feed", other, "--instance", "linear:1000")
+            cli("feed", other, "--instance", "linear:30")
             cli("submit", other, "--algorithm", "ucb1")
             simulator = cli.spawn("reward", other)
             wait_until(lambda: _call(port, "GET", other).get("rounds", 0) > 20, "a busy worker")
