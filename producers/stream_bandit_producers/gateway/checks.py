@@ -2,7 +2,6 @@
 
 import asyncio
 import hmac
-import os
 from collections.abc import Callable, Collection
 
 from starlette.exceptions import HTTPException
@@ -20,7 +19,7 @@ def check_key(headers: Headers, key: str, what: str) -> None:
     scheme, _, sent = headers.get(b"authorization", b"").partition(b" ")
     if scheme.lower() != b"bearer":
         reason = f"send the {what} in the header `Authorization: Bearer KEY`"
-    elif not hmac.compare_digest(sent.strip(), os.fsencode(key)):
+    elif not hmac.compare_digest(sent.strip(), key.encode(errors="surrogateescape")):
         reason = f"the {what} is wrong"
     else:
         return

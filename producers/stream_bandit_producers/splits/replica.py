@@ -87,12 +87,13 @@ class SplitReplica:
         arms, race = self._field or self._line_up()
         seed, lot = self._draws(head.run, page.unit)
         holdout = head.holdout * self._explore_share
-        allowed, held_out = race.allowed(page), lot < holdout
-        drawn = race.draw(seed, page.size, allowed, held_out)
+        left_out, held_out = race.left_out(page), lot < holdout
+        drawn = race.draw(seed, page.size, left_out, held_out)
         learn = learn and self._rng.random() < head.learn
-        group = FILTERED if race.lacks_a_share(allowed) else HOLDOUT if held_out else RACE
+        filtered = left_out and any(race.shares[arm] for arm in left_out)
+        group = FILTERED if filtered else HOLDOUT if held_out else RACE
         shown = []
-        for position, chance in enumerate(race.chances(drawn, allowed, holdout)):
+        for position, chance in enumerate(race.chances(drawn, left_out, holdout)):
             place, arm, _, payload = arms[drawn[position]]
             counted = learn and (held_out or race.shares[drawn[position]] > 0)
             shown.append(
