@@ -30,6 +30,7 @@ TIMED = (
     "workers",
     "contest",
     "lab",
+    "search",
     "million",
 )
 UNTIMED = ("memory", "steady")  # load does not move these, so they share the last ten minutes

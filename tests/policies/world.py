@@ -108,7 +108,7 @@ class World:
 
     def play_round(self):
         self.order()
-        assert self.engine.open, "the run has stalled"
+        assert self.engine.open or self.engine.finished, "the run has stalled"
         for order in list(self.engine.open.values()):
             self.settle(order)
 

@@ -52,6 +52,10 @@ class Evidence:
         gaps: Floats = np.clip((level - self.means) / self.deviations, -_WIDEST_GAP, _WIDEST_GAP)
         return gaps
 
+    def closeness(self) -> Floats:
+        close: Floats = 1 / (1 + np.square(np.maximum(self.below(self.merits[self.best]), 0) / c.CLOSE))
+        return close
+
     def must_pull(self) -> NDArray[np.bool_]:
         """The arms that have no pull, and the best few while the noise is unknown."""
         needed = ~self.tried

@@ -41,6 +41,7 @@ def _shares(settings: Settings, seen: Evidence, size: int) -> Floats:
     weights = 1 / np.maximum(information(gaps), _LEAST_INFORMATION)
     weights[~seen.tried], weights[best] = 0, 0
     weights[best] = np.linalg.norm(weights) or 1
+    weights += c.EVEN * weights.mean()
     made = seen.pulls + seen.pending
     most = np.where(seen.tried, np.ceil(made * max(1, 4 * settings.batch_growth)), 0)
 

@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
-from stream_bandit.policies.base import Slots, Stream
+from stream_bandit.policies.base import Indices, Slots, Stream
 from stream_bandit.policies.halving import constants as c
+from stream_bandit.policies.halving.evidence import Evidence
 from stream_bandit.policies.searching import Sample, SearchPolicy
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.stored import stored
@@ -27,6 +28,10 @@ class SamplePlanner(SearchPolicy):
     #: The arms read so far, and how many there seem to be in all.
     tried: int = 0
     arms: float = 0.0
+    #: How near the best the arms lie on average, from 0 to 1, as of the last pass. Without noise it is 0.
+    closeness: float = 1.0
+    evicted: int = 0
+    evicted_closeness: float = 0.0  # summed
     #: When this pass began.
     tried_before: int = 0
     remaining_before: float = 0.0
@@ -51,17 +56,19 @@ class SamplePlanner(SearchPolicy):
             slots, 0.0, self.arms if fits else min(self.settings.memory, max(c.FIRST_SHARE * orders, 3))
         )
 
-    def _plan_next_pass(self, slots: Slots, stream: Stream) -> None:
+    def _plan_next_pass(self, slots: Slots, stream: Stream, seen: Evidence) -> None:
         if stream.arrivals > self.arms:  # the run began while the topic was still being filled
             self._plan_first_pass(slots, stream)
             return
         self.arms = max(self.tried, 1) / self.high
+        held = seen.closeness()[seen.tried]
+        self.closeness = (self.evicted_closeness + float(held.sum())) / max(self.evicted + held.size, 1)
         if read := self.tried - self.tried_before:
             self.cost = max((self.remaining_before - slots.remaining) / read, self._first_order)
         budget, unread = slots.remaining - self._reserve(), self.arms * (1 - self.high)
         self._adapt(budget / unread)
         affordable = max(slots.remaining - self._reserve(), 0) / self.cost
-        wanted = min(c.GROWTH * self.tried, max(c.COMMITMENT * affordable, min(affordable, self.tried / 2)))
+        wanted = min(c.GROWTH * self.tried, affordable)
         self._begin(slots, self.high, self.arms if unread <= min(1.5 * wanted, 1.1 * affordable) else wanted)
 
     def _adapt(self, affordable_cost: float) -> None:
@@ -77,10 +84,14 @@ class SamplePlanner(SearchPolicy):
         self.low, self.high = low, min(low + max(arms, 2) / self.arms, 1.0)
         self.tried_before, self.remaining_before = self.tried, slots.remaining
 
+    def _evict(self, slots: Slots, seen: Evidence, places: Indices) -> None:
+        self.evicted += places.size
+        self.evicted_closeness += float(seen.closeness()[places].sum())
+        slots.evict(seen.slots[places].tolist())
+
     def _reserve(self) -> float:
-        """The pulls kept for the final. Trials that end at their first order show that it needs few."""
-        noisy = 1 - self._first_order / self.cost
-        return self._horizon * max(c.FINAL_SHARE * noisy, c.LEAST_FINAL_SHARE)
+        """The pulls kept for the final."""
+        return self._horizon * max(c.FINAL_SHARE * self.closeness, c.LEAST_FINAL_SHARE)
 
     def _spare(self, slots: Slots) -> float:
         return slots.remaining - c.GUARDED * self._reserve()
@@ -91,8 +102,8 @@ class SamplePlanner(SearchPolicy):
 
     def _allowance(self) -> float:
         """The most pulls of a trial."""
-        extra = self.cost - self._first_order
-        return max(c.ALLOWANCE * extra * math.sqrt(self.arms * self.high), 2 * self._first_order)
+        noisy = c.ALLOWANCE * self.cost * math.sqrt(self.arms * self.high) + c.BASE_ALLOWANCE
+        return max(noisy * math.pow(self.closeness, c.ALLOWANCE_POWER), 2 * self._first_order)
 
     def _evidence_now(self, slots: Slots, stream: Stream) -> float:
         """Less than was planned, if the rest of the pass would otherwise go unread."""

@@ -56,7 +56,7 @@ class Halving(SamplePlanner):
                 return Read(int(min(slots.free, self._spare(slots))), arrivals=stream.pass_done)
         # The next pass is planned from what trials cost, so they run out first, unless that idles producers.
         elif trials <= (places // 2 if busy.any() else 0):
-            self._plan_next_pass(slots, stream)
+            self._plan_next_pass(slots, stream, seen)
             return NewPass()
         return self._trial_round(seen, np.where(busy, 0, shortfall))
 
@@ -104,7 +104,7 @@ class Halving(SamplePlanner):
         """Evict the worst arms whose trial is over, until `wanted` slots are free. Say whether any is."""
         over[seen.best] = False
         worst_first = seen.ranked[over[seen.ranked]][::-1]
-        slots.evict(seen.slots[worst_first[: max(wanted - slots.free, 0)]].tolist())
+        self._evict(slots, seen, worst_first[: max(wanted - slots.free, 0)])
         return slots.free > 0
 
     def _trial_round(self, seen: Evidence, shortfall: Floats) -> Pull | None:

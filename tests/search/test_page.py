@@ -1,0 +1,30 @@
+"""The examples of docs/search.md, as they are printed."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from tests.support.manual import run_page
+
+PAGE = Path(__file__).parents[2] / "docs" / "search.md"
+
+
+def test_the_tutorial_finds_settings_better_than_nine_in_ten(capsys):
+    np.random.seed(0)  # scikit-learn draws from numpy's global state
+    script = {}
+    for code in re.findall(r"^```python\n(.*?)^```$", PAGE.read_text(), re.MULTILINE | re.DOTALL):
+        exec(code, script)
+    assert "1,000 evaluations in" in capsys.readouterr().out
+    assert script["search"].result().evaluations == 100
+
+    def fresh_score(settings, folds):
+        return np.mean([script["accuracy"](settings) for _ in range(folds)])
+
+    others = [fresh_score(script["candidates"][place], 4) for place in np.random.choice(4000, 60).tolist()]
+    assert fresh_score(script["result"].best, 50) > np.quantile(others, 0.9)
+
+
+def test_the_commands_find_the_least_loss_on_kafka(cli, name):
+    [block] = run_page(cli, PAGE, replace={" tuning ": f" {name} "})
+    assert re.search(r"champion +x=123\b", block.stdout), block.stdout
