@@ -206,3 +206,16 @@ def test_constant_space_halves_its_precision_until_the_best_two_differ_by_more(s
     assert allowances[0] <= world.pulls[0] <= sum(allowances[:passes])
     # From pass 2 on, the arm at 0 leaves within 41 pulls, when √(L/2n) < 0.9 − ¼.
     assert 277 + 20 * (passes - 1) <= world.pulls[2] <= 277 + 41 * 1.25 * (passes - 1)
+
+
+@pytest.mark.parametrize("algorithm", ["ucb1", "thompson", "kl-ucb", "moss", "ucb-lam", "ucb-m", "gauntlet"])
+@pytest.mark.parametrize("min_order", [1, 100])
+def test_a_tie_in_pulls_crowns_the_better_mean(algorithm, min_order):
+    world = steady(algorithm, [0.01, 0.5], min_order=min_order, horizon=2 * min_order).run()
+    assert (world.pulls, world.champion) == ({0: min_order, 1: min_order}, 1)
+
+
+def test_a_window_of_large_orders_that_ends_in_a_tie_keeps_the_better_mean():
+    world = steady("ucb-lam", [0.5, 0.51, 0.1], memory=2, min_order=100, horizon=800).run()
+    assert world.windows()[0] == (1, (0, 1), {0: 200, 1: 200})
+    assert world.windows()[1][1] == (1, 2)

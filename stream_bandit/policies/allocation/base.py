@@ -33,6 +33,8 @@ class Allocation(ABC):
         self.spread = spread(settings)
         #: Whether the last rounds shrink. The most played arm cannot reflect the last round's rewards.
         self.tapers = False
+        #: Whether the best mean leads among the most played arms, or the one held longest.
+        self.ties_by_mean = True
 
     @classmethod
     def check(cls, settings: Settings) -> None:
@@ -50,7 +52,11 @@ class Allocation(ABC):
     def leader(self, slots: Slots) -> int:
         """The slot that the rule recommends: the most played."""
         held = slots.held
-        return int(held[slots.pulls[held].argmax()])
+        pulls = slots.pulls[held]
+        first = pulls.argmax()
+        if self.ties_by_mean and np.count_nonzero(most := pulls == pulls[first]) > 1:
+            first = np.where(most, slots.sums[held], -math.inf).argmax()
+        return int(held[first])
 
 
 class ScoringAllocation(Allocation):

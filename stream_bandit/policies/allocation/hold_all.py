@@ -18,7 +18,7 @@ _FIRST_HORIZON_ORDERS = 4
 
 
 @stored(columns=lambda policy: policy._rule.columns)
-class Allocating(Policy):
+class RuleDrivenPolicy(Policy):
     """A policy that leaves the sharing of pulls to an allocation rule."""
 
     #: The run's settled pulls when the statistics were last fresh.
@@ -60,10 +60,11 @@ class Allocating(Policy):
             slots.crown(self._rule.leader(slots))
 
     def finish(self, slots: Slots) -> None:
+        self._rule.ties_by_mean = True  # no pull follows that this could change
         self.crown_leader(slots)
 
 
-class HoldAll(Allocating):
+class HoldAll(RuleDrivenPolicy):
     """Reads every arm in one pass and runs `rule` on them. New arms join while there is room."""
 
     holds_all = True

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from stream_bandit.policies.allocation.base import Allocation
-from stream_bandit.policies.allocation.hold_all import Allocating
+from stream_bandit.policies.allocation.hold_all import RuleDrivenPolicy
 from stream_bandit.policies.allocation.kl_ucb import KlUcbRule
 from stream_bandit.policies.allocation.moss import MossRule
 from stream_bandit.policies.allocation.successive_elimination import EliminationRule
@@ -35,7 +35,7 @@ def windows_per_pass(arms: int, memory: int) -> int:
 
 
 @stored()
-class Windowed(Allocating):
+class Windowed(RuleDrivenPolicy):
     #: Which of `SPECIAL_OPTIONS` it reads.
     uses: ClassVar[tuple[str, ...]] = ("allocation",)
 
@@ -46,6 +46,8 @@ class Windowed(Allocating):
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         super().__init__(settings, rng, RULES[settings.allocation])
         self._rule.tapers = True
+        # In the paper a tie keeps the champion. Orders of many pulls, which it lacks, make ties common.
+        self._rule.ties_by_mean = settings.min_order > 1
 
     @classmethod
     def check(cls, settings: Settings, arm_count: int | None) -> list[str]:
