@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from stream_bandit.policies.base import Floats, Indices, Slots
 from stream_bandit.policies.gauntlet import constants as c
-from stream_bandit.policies.gauntlet.trial import Field
+from stream_bandit.policies.gauntlet.trial import Challengers
 from stream_bandit.policies.settings import Settings
 
 
@@ -30,16 +30,16 @@ class OrderSizes:
         )
         self.most_trials = int(min(ramp, max(c.FIRST_TRIALS, math.sqrt(remaining))))
 
-    def under_way(self, field: Field, on_trial: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def under_way(self, rivals: Challengers, on_trial: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """`on_trial` without the untried arms that must wait their turn."""
-        if field.untried.size:
-            begun = int(np.count_nonzero(on_trial & ~field.arrival)) - field.untried.size
-            on_trial[field.untried[max(self.most_trials - begun, 0) :]] = False
+        if rivals.untried.size:
+            begun = int(np.count_nonzero(on_trial & ~rivals.arrival)) - rivals.untried.size
+            on_trial[rivals.untried[max(self.most_trials - begun, 0) :]] = False
         return on_trial
 
-    def for_challengers(self, field: Field, places: Indices, shortfall: Floats) -> Floats:
+    def for_challengers(self, rivals: Challengers, places: Indices, shortfall: Floats) -> Floats:
         # Arrivals grow twice as fast, since the next may be waiting for the slot.
-        grown = self._growth * field.pulls[places] * (1 + field.arrival[places])
+        grown = self._growth * rivals.pulls[places] * (1 + rivals.arrival[places])
         # Pulls that a trial needs in any case cost nothing to order at once.
         needed = min(8 * self._growth, 2) * shortfall
         counts: Floats = np.maximum(np.rint(np.minimum(np.maximum(grown, needed), self._largest)), 1)

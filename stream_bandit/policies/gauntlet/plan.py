@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_bandit.policies.base import Floats, Indices, Policy, Resizable, Slots, Stream
 from stream_bandit.policies.gauntlet import constants as c
-from stream_bandit.policies.gauntlet.trial import Field, Score
+from stream_bandit.policies.gauntlet.trial import Challengers, Score
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.stored import stored
 
@@ -43,24 +43,26 @@ class PassPlanner(Policy, Resizable):
         self._half_life = settings.half_life or math.inf
         self.allowance = self._first
 
-    def _phase(self, slots: Slots, stream: Stream, field: Field) -> Phase:
-        unfinished = not stream.pass_done or field.untried.size > 0
-        if self._search_pays(slots, field):
+    def _phase(self, slots: Slots, stream: Stream, rivals: Challengers) -> Phase:
+        unfinished = not stream.pass_done or rivals.untried.size > 0
+        if self._search_pays(slots, rivals):
             return Phase.SEARCHING if unfinished else Phase.PAUSED
         return (
-            Phase.FINISHING if unfinished and self._first_pass_fits(slots, stream, field) else Phase.COMMITTED
+            Phase.FINISHING
+            if unfinished and self._first_pass_fits(slots, stream, rivals)
+            else Phase.COMMITTED
         )
 
-    def _search_pays(self, slots: Slots, field: Field) -> bool:
+    def _search_pays(self, slots: Slots, rivals: Challengers) -> bool:
         """Trying more arms pays until it has cost about what a better champion could still earn."""
         if not self.settings.horizon:
             return True
-        cost = self.evicted_loss + float(field.losses().sum())
-        return cost <= c.SEARCH_COST * field.champion.variance * slots.remaining
+        cost = self.evicted_loss + float(rivals.losses().sum())
+        return cost <= c.SEARCH_COST * rivals.champion.variance * slots.remaining
 
-    def _first_pass_fits(self, slots: Slots, stream: Stream, field: Field) -> bool:
+    def _first_pass_fits(self, slots: Slots, stream: Stream, rivals: Challengers) -> bool:
         """Every arm gets one trial, whatever it costs, if half of the remaining pulls will do."""
-        tried = stream.progress - field.untried.size / max(stream.arm_count, 1)
+        tried = stream.progress - rivals.untried.size / max(stream.arm_count, 1)
         return not self.credit and 2 * slots.settled * (1 - tried) <= slots.remaining * tried
 
     def _span(self, slots: Slots) -> float:
@@ -75,21 +77,21 @@ class PassPlanner(Policy, Resizable):
             return 0.0
         return max(champion.mean - self.evicted_sum / self.evicted_pulls, 0) ** 2 / champion.variance
 
-    def _bereft(self, field: Field) -> bool:
+    def _bereft(self, rivals: Challengers) -> bool:
         """Whether an evicted arm is surely better than the champion, as after a retirement."""
-        return (self.evicted_best or 0.0) > field.champion.at_most
+        return (self.evicted_best or 0.0) > rivals.champion.at_most
 
-    def _plan_pass(self, slots: Slots, stream: Stream, field: Field, shortfall: Floats) -> bool:
+    def _plan_pass(self, slots: Slots, stream: Stream, rivals: Challengers, shortfall: Floats) -> bool:
         """Whether a pass is due. If so, it is planned."""
         if self.evicted_best is None:  # every arm is held, so a pass would read nothing
             self.next_pass_at = slots.settled + min((c.ENDLESS_SPAN - 1) * slots.settled, self._half_life)
             return False
-        champion, bereft = field.champion, self._bereft(field)
+        champion, bereft = rivals.champion, self._bereft(rivals)
         due_at = max(self.next_pass_at, c.PAUSE * stream.arm_count * self._first)
         if slots.settled < due_at and not bereft:
             return False
         if slots.settled < due_at + min(due_at, self._half_life) and (
-            stream.arrivals or shortfall[field.arrival].max(initial=0) > 0
+            stream.arrivals or shortfall[rivals.arrival].max(initial=0) > 0
         ):
             return False  # new arms go first, for a while
         arms = max(stream.arm_count + self.arrived + stream.arrivals, 1)
@@ -125,16 +127,16 @@ class PassPlanner(Policy, Resizable):
         self.faded_at = slots.settled
 
     def dismiss(self, slots: Slots, leaving: Indices) -> None:
-        field = Field(slots)
-        self._evict(slots, field, np.isin(field.slots, leaving).nonzero()[0])
+        rivals = Challengers(slots)
+        self._evict(slots, rivals, np.isin(rivals.slots, leaving).nonzero()[0])
 
-    def _evict(self, slots: Slots, field: Field, places: Indices) -> None:
-        pulls = field.pulls[places]
+    def _evict(self, slots: Slots, rivals: Challengers, places: Indices) -> None:
+        pulls = rivals.pulls[places]
         self.evicted_pulls += float(pulls.sum())
-        self.evicted_sum += float(pulls @ field.means[places])
-        self.evicted_loss += float(field.losses()[places].sum())
-        self.evicted_best = max(self.evicted_best or 0.0, field.proven(places))
-        slots.evict(field.slots[places].tolist())
+        self.evicted_sum += float(pulls @ rivals.means[places])
+        self.evicted_loss += float(rivals.losses()[places].sum())
+        self.evicted_best = max(self.evicted_best or 0.0, rivals.proven(places))
+        slots.evict(rivals.slots[places].tolist())
 
 
 def first_allowance(settings: Settings) -> int:

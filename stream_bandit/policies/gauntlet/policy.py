@@ -10,7 +10,7 @@ from stream_bandit.policies.checks import refuse_one_slot, refuse_unused
 from stream_bandit.policies.gauntlet import constants as c
 from stream_bandit.policies.gauntlet.orders import OrderSizes
 from stream_bandit.policies.gauntlet.plan import IN_PASS, SEARCH_PAYS, PassPlanner, Phase, first_allowance
-from stream_bandit.policies.gauntlet.trial import Field, Score
+from stream_bandit.policies.gauntlet.trial import Challengers, Score
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.stored import stored
 
@@ -58,22 +58,22 @@ class Gauntlet(PassPlanner):
             return Read(slots.free)
         self._fade(slots)
         reads = self._enrol(slots, stream)
-        field = Field(slots)
-        phase = self._phase(slots, stream, field)
+        rivals = Challengers(slots)
+        phase = self._phase(slots, stream, rivals)
         sources = self._sources(slots, stream, phase)
         if not reads:
-            field = self._crown(slots, field, phase)
-        shortfall = self._judge(slots, stream, field, phase, sources)
-        may_pass = phase is Phase.PAUSED or (phase is Phase.COMMITTED and self._bereft(field))
-        if may_pass and self._plan_pass(slots, stream, field, shortfall):
+            rivals = self._crown(slots, rivals, phase)
+        shortfall = self._judge(slots, stream, rivals, phase, sources)
+        may_pass = phase is Phase.PAUSED or (phase is Phase.COMMITTED and self._bereft(rivals))
+        if may_pass and self._plan_pass(slots, stream, rivals, shortfall):
             return NewPass()
         # One read a round is enough, unless the pass and the arrivals both wait.
-        if len(sources) > reads and (read := self._read(slots, stream, field, shortfall, sources)):
+        if len(sources) > reads and (read := self._read(slots, stream, rivals, shortfall, sources)):
             return read
-        return self._pull(slots, field, shortfall)
+        return self._pull(slots, rivals, shortfall)
 
     def finish(self, slots: Slots) -> None:
-        self._crown(slots, Field(slots), Phase.COMMITTED)
+        self._crown(slots, Challengers(slots), Phase.COMMITTED)
 
     def _sources(self, slots: Slots, stream: Stream, phase: Phase) -> list[bool]:
         """Those that have arms worth reading. The one that was not read last comes first."""
@@ -103,34 +103,36 @@ class Gauntlet(PassPlanner):
             allowance[new] = max(self.allowance, min(earned, self.evicted_pulls * c.EARNED_PER_PULL))
         return 1
 
-    def _crown(self, slots: Slots, field: Field, phase: Phase) -> Field:
-        winner = field.winner(
+    def _crown(self, slots: Slots, rivals: Challengers, phase: Phase) -> Challengers:
+        winner = rivals.winner(
             self.allowance if phase in IN_PASS else max(self.allowance, c.RUNNER_UP * self._span(slots))
         )
         if winner is None:
-            return field
+            return rivals
         slots.crown(winner)
-        return Field(slots)
+        return Challengers(slots)
 
-    def _judge(self, slots: Slots, stream: Stream, field: Field, phase: Phase, sources: list[bool]) -> Floats:
+    def _judge(
+        self, slots: Slots, stream: Stream, rivals: Challengers, phase: Phase, sources: list[bool]
+    ) -> Floats:
         """Each challenger's shortfall. Arms that were read and are not worth trying have none."""
         if phase in IN_PASS or _ARRIVALS in sources:
-            shortfall = field.shortfall(field.allowance, self.credit, self._caution(field.champion))
+            shortfall = rivals.shortfall(rivals.allowance, self.credit, self._caution(rivals.champion))
         else:
-            shortfall = field.shortfall(
-                np.maximum(field.allowance, self._final_allowance(slots, stream, field))
+            shortfall = rivals.shortfall(
+                np.maximum(rivals.allowance, self._final_allowance(slots, stream, rivals))
             )
         if phase not in IN_PASS:
-            shortfall[field.untried] = 0
+            shortfall[rivals.untried] = 0
         return shortfall
 
-    def _final_allowance(self, slots: Slots, stream: Stream, field: Field) -> Floats:
+    def _final_allowance(self, slots: Slots, stream: Stream, rivals: Challengers) -> Floats:
         """With nothing to read, the best few share the span by rank. If all are held, each has a part."""
         span, all_held = self._span(slots), stream.pass_done and self.evicted_best is None
         # Never 0, so that an arm whose pulls have faded is tried again.
         least = max(span / (2 * slots.held.size) if all_held else 0, c.LEAST_ORDERS)
-        allowance: Floats = np.full_like(field.means, least)
-        best = (-field.means).argsort(kind="stable")[: c.FINALISTS]
+        allowance: Floats = np.full_like(rivals.means, least)
+        best = (-rivals.means).argsort(kind="stable")[: c.FINALISTS]
         allowance[best] = np.maximum(allowance[best], c.RUNNER_UP * span / np.arange(1, best.size + 1))
         return allowance
 
@@ -143,15 +145,15 @@ class Gauntlet(PassPlanner):
         )
 
     def _read(
-        self, slots: Slots, stream: Stream, field: Field, shortfall: Floats, sources: list[bool]
+        self, slots: Slots, stream: Stream, rivals: Challengers, shortfall: Floats, sources: list[bool]
     ) -> Read | None:
         """Make room for the pass and the arrivals in turn."""
         on_trial = shortfall > 0
-        beaten = (field.idle & ~on_trial).nonzero()[0]
+        beaten = (rivals.idle & ~on_trial).nonzero()[0]
         for arrivals in sources:
             # Trials may evict for half of the slots. Arrivals get half of that while a pass waits too.
             parts = 2 if arrivals and len(sources) > 1 else 1
-            trials = int(np.count_nonzero(on_trial & (field.arrival == arrivals)))
+            trials = int(np.count_nonzero(on_trial & (rivals.arrival == arrivals)))
             left = stream.arrivals if arrivals else max(round((1 - stream.progress) * stream.arm_count), 1)
             wanted = min(max(self.settings.memory // (2 * parts), 1) - trials, left)
             free = math.ceil(slots.free / parts)
@@ -160,25 +162,25 @@ class Gauntlet(PassPlanner):
                 room = min(room, OrderSizes(self.settings, slots).most_trials - trials)
             if room > 0:
                 if room > slots.free:
-                    worst = field.means[beaten].argsort(kind="stable")[: room - slots.free]
-                    self._evict(slots, field, beaten[worst])
+                    worst = rivals.means[beaten].argsort(kind="stable")[: room - slots.free]
+                    self._evict(slots, rivals, beaten[worst])
                 self.read_arrivals = arrivals
                 return Read(room, arrivals)
         return None
 
-    def _pull(self, slots: Slots, field: Field, shortfall: Floats) -> Pull | None:
+    def _pull(self, slots: Slots, rivals: Challengers, shortfall: Floats) -> Pull | None:
         sizes = OrderSizes(self.settings, slots)
-        on_trial = sizes.under_way(field, shortfall > 0)
-        due = (on_trial & field.idle).nonzero()[0]
+        on_trial = sizes.under_way(rivals, shortfall > 0)
+        due = (on_trial & rivals.idle).nonzero()[0]
         own = 0.0
         if not slots.pending[slots.champion]:
-            own = sizes.for_champion(field.champion.pulls, field.pulls[on_trial], self.allowance)
+            own = sizes.for_champion(rivals.champion.pulls, rivals.pulls[on_trial], self.allowance)
             if not (own or due.size):
-                own = sizes.while_alone(field.champion.pulls, self.lone_pulls)
+                own = sizes.while_alone(rivals.champion.pulls, self.lone_pulls)
                 self.lone_pulls += own
         if due.size:
             self.lone_pulls = 0.0
         elif not own:
             return None
-        counts = np.concatenate(([own], sizes.for_challengers(field, due, shortfall[due])))
-        return Pull([slots.champion, *field.slots[due].tolist()], counts)
+        counts = np.concatenate(([own], sizes.for_challengers(rivals, due, shortfall[due])))
+        return Pull([slots.champion, *rivals.slots[due].tolist()], counts)

@@ -44,7 +44,7 @@ class Score(NamedTuple):
         return self.mean + min(math.sqrt(slack / 4), math.sqrt(slack * max(self.mean, 0)) + slack)
 
 
-class Field:
+class Challengers:
     """The challengers at one step. Arrays have an entry for each."""
 
     def __init__(self, slots: Slots) -> None:
