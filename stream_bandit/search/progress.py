@@ -31,7 +31,7 @@ class ProgressBar:
         self._task = self._bar.add_task("", total=total, completed=completed())
         self._cell: Any = None
         if self._shown and console.is_jupyter:  # where rich's own live display needs ipywidgets
-            self._cell = import_module("IPython.display").display(self._bar.get_renderable(), display_id=True)
+            self._cell = import_module("IPython.display").display(self._bar.make_tasks_table(self._bar.tasks), display_id=True)
         elif self._shown:
             self._bar.start()
 
@@ -40,7 +40,7 @@ class ProgressBar:
             self._due = now + _EVERY_S
             self._bar.update(self._task, completed=self._completed())
             if self._cell:
-                self._cell.update(self._bar.get_renderable())
+                self._cell.update(self._bar.make_tasks_table(self._bar.tasks))
 
     def close(self) -> None:
         if self._cell:

@@ -49,7 +49,9 @@ class SamplePlanner(SearchPolicy):
     def _plan_first_pass(self, slots: Slots, stream: Stream) -> None:
         self.arms = max(stream.arm_count + stream.arrivals, self.settings.arm_count or 0, 1)
         orders = slots.remaining / self._first_order
-        self.cost = max(2.0, (1 - c.FINAL_SHARE) * orders / self.arms) * self._first_order
+        # A run that may stop early must not plan to use up its budget.
+        each = (1 - c.FINAL_SHARE) * orders / self.arms if self.settings.stop_at is None else 0
+        self.cost = max(each, 2.0) * self._first_order
         self.tried = 0
         fits = self.arms <= min(self.settings.memory, orders / 2)
         self._begin(
