@@ -20,7 +20,7 @@ RENEW_EVERY_S = 2.0
 _ONE_ARM = Page()
 
 
-class Shown(NamedTuple):
+class ShownArm(NamedTuple):
     arm: str
     payload: bytes
     #: The chance that this arm had, given the positions before it.
@@ -76,7 +76,7 @@ class SplitReplica:
         """Show no arm for which `hidden` holds. Call it again whenever its answers may have changed."""
         self._hidden, self._field = hidden, None
 
-    def show(self, now: float, page: Page = _ONE_ARM, *, learn: bool = True) -> list[Shown]:
+    def show(self, now: float, page: Page = _ONE_ARM, *, learn: bool = True) -> list[ShownArm]:
         """The page's arms in order: fewer than it asks for, if fewer are eligible."""
         if self.newest is None:
             return []
@@ -97,7 +97,7 @@ class SplitReplica:
             place, arm, _, payload = arms[drawn[position]]
             counted = learn and (held_out or race.shares[drawn[position]] > 0)
             shown.append(
-                Shown(arm, payload, chance, self._count(now, position, group, place) if counted else None)
+                ShownArm(arm, payload, chance, self._count(now, position, group, place) if counted else None)
             )
         return shown
 
@@ -127,10 +127,10 @@ class SplitReplica:
             shown.append((arm, views, first))
         return shown
 
-    def best(self, page: Page = _ONE_ARM) -> list[Shown]:
+    def best(self, page: Page = _ONE_ARM) -> list[ShownArm]:
         """The best arms that the page allows, with no draw and nothing learned."""
         arms, _ = self._field or self._line_up()
-        allowed = (Shown(arm, payload, 1.0, None) for _, arm, _, payload in arms if page.allows(arm))
+        allowed = (ShownArm(arm, payload, 1.0, None) for _, arm, _, payload in arms if page.allows(arm))
         return list(islice(allowed, page.size))
 
     def explores(self, now: float) -> bool:
