@@ -124,7 +124,8 @@ def beside_sequential_halving(rows, runs, ascending):
             f"| {instance} | {budget:,} | {gap:.4f} ± {error:.4f} | {peer:.4f} ± {peer_error:.4f} | {met} |"
         )
         ours, theirs = ours + gap, theirs + peer
-    click.echo(f"| sum | | {ours:.4f} | {theirs:.4f} | ratio {ours / theirs:.2f}, at most 0.65 |")
+    if len(rows) == len(ROWS):
+        click.echo(f"| sum | | {ours:.4f} | {theirs:.4f} | ratio {ours / theirs:.2f}, at most 0.65 |")
 
 
 def beside_optuna(rows, runs):

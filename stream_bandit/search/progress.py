@@ -31,7 +31,9 @@ class ProgressBar:
         self._task = self._bar.add_task("", total=total, completed=completed())
         self._cell: Any = None
         if self._shown and console.is_jupyter:  # where rich's own live display needs ipywidgets
-            self._cell = import_module("IPython.display").display(self._bar.make_tasks_table(self._bar.tasks), display_id=True)
+            self._cell = import_module("IPython.display").display(
+                self._bar.make_tasks_table(self._bar.tasks), display_id=True
+            )
         elif self._shown:
             self._bar.start()
 

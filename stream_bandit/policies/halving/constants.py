@@ -17,7 +17,8 @@ ALLOWANCE_POWER = 0.6  # ...times this power of the arms' mean closeness
 
 # Passes
 FIRST_SHARE = 0.09  # of the horizon: the most arms in the first pass
-GROWTH = 2.0  # a pass reads up to this many times the arms of all before it
+GROWTH = 2.0  # a pass reads up to this many times the arms of all before it...
+COMMITMENT = 0.6  # ...and this share of those that the budget seems to allow, lest the stream's end go short
 LEAST_PASS = 0.03  # of the horizon: no pass begins for less
 
 # The final

@@ -70,7 +70,7 @@ class SamplePlanner(SearchPolicy):
         budget, unread = slots.remaining - self._reserve(), self.arms * (1 - self.high)
         self._adapt(budget / unread)
         affordable = max(slots.remaining - self._reserve(), 0) / self.cost
-        wanted = min(c.GROWTH * self.tried, affordable)
+        wanted = min(c.GROWTH * self.tried, max(c.COMMITMENT * affordable, min(affordable, self.tried / 4)))
         self._begin(slots, self.high, self.arms if unread <= min(1.5 * wanted, 1.1 * affordable) else wanted)
 
     def _adapt(self, affordable_cost: float) -> None:
