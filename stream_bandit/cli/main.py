@@ -17,6 +17,7 @@ _COMMANDS = {
     "reward": "reward:reward",
     "gateway": "gateway:gateway",
     "status": "status:status",
+    "report": "report:report",
     "list": "status:list_experiments",
     "pause": "overrides:pause",
     "resume": "overrides:resume",

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from stream_bandit.transport.topics import Topics
     from stream_bandit.wire.status import Status
 
-_MISSED_REFRESHES = 3
 _PAYLOAD_CHARACTERS = 200
 
 
@@ -72,12 +71,11 @@ def _lines(status: "Status") -> list[tuple[str, str]]:
 
 
 def _state(status: "Status") -> str:
-    silent_ms = time.time() * 1000 - status.updated_at
     if status.algorithm is None:
         return "reset, not started again"
     if status.state != "finished" and not status.running:
         return "stopped"
-    if status.running and silent_ms > _MISSED_REFRESHES * status.refresh_ms:
+    if silent_ms := status.silent_ms(time.time() * 1000):
         return f"{status.state}, but no word from the consumer for {_spoken(silent_ms)}"
     return status.state
 

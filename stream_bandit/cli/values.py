@@ -6,14 +6,12 @@ from typing import Any
 
 import click
 
-_UNITS_S = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "": 1}
-_LONGEST_S = 3650 * 86400
+from stream_bandit.durations import seconds_in
 
 
 def duration(text: Any) -> float:
     """Seconds, from `500ms`, `30s`, `10m`, `2h`, `1d` or a bare number."""
-    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(ms|s|m|h|d|)", str(text).strip().lower())
-    if not found or (seconds := float(found[1]) * _UNITS_S[found[2]]) > _LONGEST_S:
+    if (seconds := seconds_in(str(text))) is None:
         raise click.BadParameter(f"{text!r} is not a duration such as 500ms, 30s or 10m (at most 3650d)")
     return seconds
 

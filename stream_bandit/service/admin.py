@@ -13,17 +13,15 @@ from stream_bandit.limits import Limits
 from stream_bandit.service.arm_edits import Payloads, read_arms, write_arms
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.control import ControlLog
-from stream_bandit.service.declaration import config_of
 from stream_bandit.service.overview import Overview, overview_of, read_statuses
 from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.startup import reset, vet
-from stream_bandit.service.store import StateStore, damaged
+from stream_bandit.service.stored import load_run
 from stream_bandit.transport.arms import ArmsTerms
 from stream_bandit.transport.base import TopicMissing, Unreachable
 from stream_bandit.transport.topics import EVERY_ROLE, Topics
 from stream_bandit.wire.base import Rejected
-from stream_bandit.wire.control import FACTS, Facts, Overrides, Submission
-from stream_bandit.wire.status import Status
+from stream_bandit.wire.control import FACTS, Facts, Overrides
 
 log = logging.getLogger(__name__)
 
@@ -67,24 +65,8 @@ class Administration:
 
     def stored_config(self, name: str) -> RunConfig | None:
         """Of a run that is not submitted, as far as its snapshot and its status tell."""
-        topics = Topics(name)
-        if not self.io.transport.spans_of([topics.state]):
-            return None
-        status = read_statuses(self.io, [name]).get(name) or Status(epoch=-1, updated_at=0)
-        declared = Submission(limits=status.limits)
-        if status.reward_wait_ms is not None:
-            declared.reward_wait_ms = status.reward_wait_ms
-        try:
-            store = StateStore(self.io.transport, self.io.scanner, topics)
-            if (saved := store.load(config_of(name, declared).limits)) is None:
-                return None
-            declared.settings = saved["settings"] | status.model_dump(
-                include={"clip_rewards", "id_field", "where"}
-            )
-            declared.arms_topic = None if saved["arms_topic"] == topics.arms else saved["arms_topic"]
-            return config_of(name, declared)
-        except (Rejected, KeyError) as error:
-            raise damaged(name, f"its stored settings cannot be read ({error})") from None
+        found = load_run(self.io, name, self.overviews([name])[0])
+        return found and found[0]
 
     def check_not_deleting(self, name: str) -> None:
         if self.control[name].facts.deleting is not None:

@@ -69,7 +69,7 @@ class RunState:
         self._settings = config.settings
         if saved is not None:
             try:
-                self._restore(_declared(saved, config.topics.state))
+                self._restore(declared_run(saved, config.topics.state))
             except InputError:
                 raise
             except (LookupError, TypeError, ValueError, AttributeError, OverflowError, PolicyError) as error:
@@ -143,7 +143,7 @@ class RunState:
         self.pass_began_at, self.id = saved["pass_began_at"], saved.get("id", "")
 
 
-def _declared(saved: dict[str, Any], topic: str) -> StoredRun:
+def declared_run(saved: dict[str, Any], topic: str) -> StoredRun:
     try:
         return checked(StoredRun, saved)
     except ValidationError as error:

@@ -10,6 +10,7 @@ State = Literal["learning", "waiting_for_arms", "waiting_for_rewards", "broker_u
 
 # The share of recent rewards that may be late before the log, `status` and an alert warn.
 LATE_SHARE_WARNING = 0.05
+_MISSED_REFRESHES = 3
 
 
 class Notice(NamedTuple):
@@ -86,3 +87,8 @@ class Status(Summary):
     learning_fraction: float | None = None
     champion_share: float | None = None
     champion_p_best: float | None = None
+
+    def silent_ms(self, now_ms: float) -> float:
+        """How long a running consumer has said nothing, if that is too long. Else 0."""
+        silence = now_ms - self.updated_at
+        return silence if self.running and silence > _MISSED_REFRESHES * self.refresh_ms else 0

@@ -1,0 +1,117 @@
+"""`stream-bandit report`."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import click
+
+from stream_bandit.cli import options, values
+from stream_bandit.cli.admin import administering
+from stream_bandit.cli.files import output_file, writing
+from stream_bandit.cli.options import option
+from stream_bandit.cli.policy_options import find_policies_here
+from stream_bandit.errors import InputError
+from stream_bandit.transport.base import Connection
+
+_LINE_EVERY_S = 2.0
+
+
+@click.command()
+@click.argument("name")
+@option(
+    "--csv",
+    "csv_file",
+    type=output_file,
+    metavar="FILE",
+    help="Write the history, a row for each arm and period.",
+)
+@option("--every", metavar="DURATION", help="Group the rows of --csv, such as by 1h.")
+@option("--html", type=output_file, metavar="FILE", help="Write the report as one page that opens offline.")
+@option("--top", type=values.count, metavar="N", help="Arms to list.  [default: 20, or all with --json]")
+@option(
+    "--allow-policy", multiple=True, metavar="MODULE:CLASS", help="A policy of your own that may be imported."
+)
+@options.json_option
+@options.control_option
+@options.kafka_options
+@options.log_options
+def report(
+    name: str,
+    csv_file: Path | None,
+    every: str | None,
+    html: Path | None,
+    top: int | None,
+    allow_policy: tuple[str, ...],
+    as_json: bool,
+    control_topic: str,
+    connection: Connection,
+) -> None:
+    """Say which arm of NAME leads, how surely, what was gained and whether to stop."""
+    from stream_bandit.reports.model import TOP_ROWS
+    from stream_bandit.reports.reader import ReportReader
+    from stream_bandit.reports.spreadsheet import csv_pieces, period_ms
+    from stream_bandit.reports.table import report_table
+
+    if every is not None and not csv_file:
+        raise InputError("--every groups the rows of the CSV: add --csv FILE")
+    if csv_file and html and csv_file.resolve() == html.resolve():
+        raise InputError("--csv and --html name the same file")
+    every_ms = None if every is None else period_ms(every, "--every")
+    if allow_policy:
+        find_policies_here()
+    with administering(connection, control_topic, only_looking=True) as admin:
+        admin.require(name)
+        [overview], reader = admin.overviews([name]), ReportReader(admin.io, allow_policy)
+        with _progress("reading the history") as advance:
+            for share in reader.catch_up(overview):
+                advance(share)
+        with closing(reader.findings(overview)) as findings:
+            if csv_file:
+                with writing(csv_file), _progress("writing the CSV") as advance:
+                    _write(csv_file, csv_pieces(reader.history(overview), every_ms, advance))
+            if html:
+                from stream_bandit.reports.page import report_page
+
+                with writing(html):
+                    html.write_text(report_page(findings, top or TOP_ROWS, admin.io.now_ms()), "utf-8")
+            if as_json:
+                for piece in findings.as_json(top):
+                    click.echo(piece, nl=False)
+            else:
+                click.echo(report_table(findings, top or TOP_ROWS, admin.io.now_ms()))
+
+
+def _write(path: Path, pieces: Iterator[str]) -> None:
+    """Part of the rows would pass for all of them, so a file that was cut short is removed."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        try:
+            file.writelines(pieces)
+            file.flush()
+        except BaseException:
+            if path.is_file() and not path.is_symlink():
+                path.unlink()
+            raise
+
+
+@contextmanager
+def _progress(what: str) -> Iterator[Callable[[float], None]]:
+    """On standard error: a bar on a terminal, and elsewhere a line every few seconds."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console, said_at = Console(stderr=True), time.monotonic()
+
+    def say(share: float) -> None:
+        nonlocal said_at
+        if time.monotonic() - said_at >= _LINE_EVERY_S:
+            click.echo(f"{what}: {share:.0%}", err=True)
+            said_at = time.monotonic()
+
+    if not console.is_interactive:
+        yield say
+        return
+    with Progress(console=console, transient=True) as bar:
+        task = bar.add_task(what, total=1)
+        yield lambda share: bar.update(task, completed=share)
