@@ -79,6 +79,7 @@ def serve(
     from stream_bandit.serve.child import WorkerProcess
     from stream_bandit.serve.guards import Access
     from stream_bandit.serve.operations import Operations
+    from stream_bandit.serve.reporting import Reporter, ReportProcess, ReportSetup
     from stream_bandit.service.control import ensure_control
     from stream_bandit.transport.connect import connect
     from stream_bandit.transport.topics import Topics
@@ -89,15 +90,20 @@ def serve(
     form = FlagForm(
         {"no_create_topics": no_create_topics, "replication_factor": replication_factor}, allow_policy
     )
-    child = None if no_worker else WorkerProcess(_worker_arguments(click.get_current_context().params))
+    given = click.get_current_context().params
+    child = None if no_worker else WorkerProcess(_worker_arguments(given))
+    setup = ReportSetup(connection, allow_policy, given["log_level"], given["log_format"])
     with (
         listen(host, port, may_be_public=allow_anonymous or options.api_key is not None) as listener,
         closing(connect(connection)) as deciding,
         closing(connect(connection)) as managing,  # so that creating topics holds up no reward
+        closing(ReportProcess(setup)) as reports,
     ):
         access = Access(admin_key, ipaddress.ip_address(listener.getsockname()[0]).is_loopback, allow_host)
         replica = Replica(deciding, options, Topics(experiment) if experiment else None)
-        app = create_app(replica, Operations(managing, topic, form, replica), access, child)
+        app = create_app(
+            replica, Operations(managing, topic, form, replica), access, child, Reporter(reports.take)
+        )
         with replica.running(
             lambda: ensure_control(managing, topic, not no_create_topics, replication_factor)
         ):

@@ -13,6 +13,8 @@ from stream_bandit.errors import StreamBanditError
 from stream_bandit.serve.child import WorkerProcess, joined_metrics
 from stream_bandit.serve.guards import Access, AdminGuard, HostGuard
 from stream_bandit.serve.operations import Operations
+from stream_bandit.serve.report_routes import console_router, report_router
+from stream_bandit.serve.reporting import Reporter
 from stream_bandit.serve.routes import admin_router, answer_errors
 from stream_bandit_producers.gateway.listener import http_server
 from stream_bandit_producers.gateway.replica import Replica
@@ -28,7 +30,7 @@ stream_bandit_worker_up {}
 
 
 def create_app(
-    replica: Replica, operations: Operations, access: Access, worker: WorkerProcess | None
+    replica: Replica, operations: Operations, access: Access, worker: WorkerProcess | None, reporter: Reporter
 ) -> ASGIApp:
     """The replica answers decisions, rewards and probes itself, and passes on the rest."""
     app = FastAPI(
@@ -41,6 +43,8 @@ def create_app(
     )
     app.include_router(replica.router)
     app.include_router(admin := admin_router(operations, access.admin_key is not None))
+    app.include_router(report_router(operations, reporter, access.admin_key is not None))
+    app.include_router(console_router(operations, reporter))
     answer_errors(app, admin)
 
     @app.get("/metrics", include_in_schema=False)
@@ -73,6 +77,7 @@ def run_service(
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     http.start()
     log.info("serving experiments on %s/v1/experiments, described at %s/docs", url, url)
+    log.info("the console is at %s/", url)
     log.info("serving metrics on %s/metrics", url)
     with worker.running() if worker else nullcontext():
         try:

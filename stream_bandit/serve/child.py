@@ -17,11 +17,18 @@ _STOP_S = 8.0  # containers are killed after 10
 _SCRAPE_S = 8.0
 
 
+def python_child(module: str, *arguments: str) -> subprocess.Popen[bytes]:
+    """With pipes to and from it. It imports what we do, and not whatever lies in the working folder."""
+    command = [sys.executable, "-P", "-m", module, *arguments]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
+
+
 class WorkerProcess:
     """Runs `stream-bandit worker --child`, and starts it again whenever it ends."""
 
     def __init__(self, arguments: Sequence[str]) -> None:
-        self._command = [sys.executable, "-P", "-m", "stream_bandit", "worker", "--child", *arguments]
+        self._arguments = arguments
         self._stop = threading.Event()
         #: Of its listener on loopback, while it runs.
         self.port: int | None = None
@@ -58,9 +65,7 @@ class WorkerProcess:
             pause_s = min(2 * pause_s, _RESTART_S[1])
 
     def _run_once(self) -> int:
-        # It imports what we do, and not whatever lies in the working folder.
-        env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        with subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env) as child:
+        with python_child("stream_bandit", "worker", "--child", *self._arguments) as child:
             assert child.stdin and child.stdout
             log.info("the worker runs as process %d", child.pid)
             threading.Thread(target=self._listen, args=(child.stdout,), name="worker", daemon=True).start()

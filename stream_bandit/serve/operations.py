@@ -16,7 +16,7 @@ from stream_bandit.serve.newcomers import NewExperiments
 from stream_bandit.service.admin import Administration, Deletion, UnknownExperiment
 from stream_bandit.service.arm_edits import Payloads, check_arms, read_arms, write_arms
 from stream_bandit.service.config import RunConfig
-from stream_bandit.service.overview import Listing
+from stream_bandit.service.overview import Listing, Overview
 from stream_bandit.service.provision import provision
 from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.transport.base import Transport, Unreachable
@@ -56,6 +56,13 @@ class Operations:
             names = sorted(name for name in admin.control.names() if name > after)
             listed = [Listing(**dict(overview)) for overview in admin.overviews(names[:limit])]
         return ListingPage(experiments=listed, next=names[limit - 1] if len(names) > limit else None)
+
+    def search(self, containing: str, start: int, size: int) -> tuple[list[Overview], int, int]:
+        """A page of those whose names hold the text, where it starts (within them), and their number."""
+        with self._session() as admin:
+            names = sorted(name for name in admin.control.names() if containing.lower() in name.lower())
+            start = start if start < len(names) else 0
+            return admin.overviews(names[start : start + size]), start, len(names)
 
     def details(self, name: str) -> ExperimentDetails:
         with self._session(name):

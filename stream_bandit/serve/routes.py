@@ -43,12 +43,17 @@ _REFUSALS = {
 _CODES = {UnknownExperiment: 404, UnknownArm: 404, InputError: 422, Unreachable: 503, StreamBanditError: 409}
 
 
-def admin_router(operations: Operations, needs_key: bool) -> APIRouter:
+def experiments_router(needs_key: bool) -> tuple[APIRouter, dict[str, Any]]:
+    """An empty one, and what each of its routes adds to the OpenAPI document."""
     router = APIRouter(
         prefix="/v1/experiments",
         responses={code: {"model": Refusal, "description": text} for code, text in _REFUSALS.items()},
     )
-    keyed: dict[str, Any] = {"security": [{"adminKey": []}]} if needs_key else {}
+    return router, {"security": [{"adminKey": []}]} if needs_key else {}
+
+
+def admin_router(operations: Operations, needs_key: bool) -> APIRouter:
+    router, keyed = experiments_router(needs_key)
 
     def taking(schema: Mapping[str, Any]) -> dict[str, Any]:
         return keyed | {"requestBody": {"content": {"application/json": {"schema": schema}}}}

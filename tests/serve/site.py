@@ -6,10 +6,14 @@ from contextlib import ExitStack, contextmanager
 import httpx
 
 from stream_bandit.cli.settings_form import FlagForm
+from stream_bandit.reports.reader import ReportReader
 from stream_bandit.serve.app import create_app, run_service
 from stream_bandit.serve.guards import Access
 from stream_bandit.serve.operations import Operations
+from stream_bandit.serve.report_jobs import ReportJobs
+from stream_bandit.serve.reporting import Reporter
 from stream_bandit.service.control import ensure_control
+from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.worker import Worker
 from stream_bandit_producers.gateway.listener import listen
 from stream_bandit_producers.gateway.options import GatewayOptions
@@ -83,7 +87,9 @@ def serve_in_process(log, admin_key=None, loopback=True, hosts=(), policies=(), 
     ensure_control(log, "control", True, None)
     replica = Replica(log, GatewayOptions(token_secret=SECRET, control_topic="control", **options))
     operations = Operations(log, "control", FlagForm({}, policies), replica)
-    app, stop = create_app(replica, operations, Access(admin_key, loopback, hosts), None), threading.Event()
+    reader = ReportReader(SharedIO(log), policies)
+    reporter, stop = Reporter(ReportJobs(lambda: reader).take), threading.Event()
+    app = create_app(replica, operations, Access(admin_key, loopback, hosts), None, reporter)
     with ExitStack() as stack:
         listener = stack.enter_context(listen("127.0.0.1", 0, may_be_public=False))
         stack.enter_context(replica.running())

@@ -1,0 +1,36 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import require
+
+# It can resolve no name, and asks nobody for updates.
+_OFFLINE = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+)
+_PATIENCE_MS = 90_000
+
+
+@pytest.fixture(scope="module")  # Playwright keeps an event loop running, which other modules must not meet
+def chromium():
+    program = require("chromium")
+    expect.set_options(timeout=_PATIENCE_MS)
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=program, args=_OFFLINE) as found,
+    ):
+        yield found
+
+
+@pytest.fixture
+def page(chromium):
+    """A tab. The test fails if a script raises, or if the page asks for what its policy forbids."""
+    with chromium.new_context() as context:
+        tab, faults = context.new_page(), []
+        tab.set_default_timeout(_PATIENCE_MS)
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        yield tab
+    assert not faults
