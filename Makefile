@@ -9,10 +9,14 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadgroup
 # Or each of the tests' hundreds of processes compiles the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo check test-no-broker test lint bench pins
+.PHONY: demo serve check test-no-broker test lint bench pins
 
 demo: $(VENV)/installed-fast
 	$(BIN)/stream-bandit demo $(ARGS)
+
+# A local Kafka, `serve` and a made-up site. It prints the console's address, and runs until Ctrl-C.
+serve: $(VENV)/installed-fast
+	$(BIN)/stream-bandit demo --serve $(ARGS)
 
 check: lint test-no-broker
 

@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from stream_bandit.cli import values
-from stream_bandit.cli.files import picture_file, writing
+from stream_bandit.cli.files import output_file, picture_file, writing
 from stream_bandit.cli.options import json_option, option, seed_option, seed_or_drawn
 from stream_bandit.cli.output import print_json
 from stream_bandit.cli.policy_options import find_policies_here
+from stream_bandit.errors import InputError
 from stream_bandit.policies.settings import ALLOCATIONS, Settings
+
+_VISITS_A_SECOND = 300
 
 
 @click.command()
@@ -31,17 +35,36 @@ from stream_bandit.policies.settings import ALLOCATIONS, Settings
 @option("--allocation", type=click.Choice(ALLOCATIONS), default=Settings.allocation, help="As for `run`.")
 @option("--gap", type=values.positive, help="As for `run`.")
 @option(
-    "--rate", type=values.positive, metavar="N", help="Pulls a second.  [default: the horizon in 15 seconds]"
+    "--rate",
+    type=values.positive,
+    metavar="N",
+    help="Pulls a second.  [default: the horizon in 15 seconds, or 300 with --serve]",
 )
 @seed_option
 @option(
     "--plot", type=picture_file, default="stream-bandit-demo.png", metavar="FILE.png", help="The regret plot."
 )
+@option("--html", type=output_file, default="stream-bandit-demo.html", metavar="FILE", help="The report.")
+@option(
+    "--serve", is_flag=True, help="Instead, run `serve` and its console for a made-up site, until Ctrl-C."
+)
+@option("--port", type=click.IntRange(0, 65535), default=8080, help="Of --serve. 0 picks a free port.")
 @json_option
-def demo(broker: str, instance: str, rate: float | None, plot: Path, as_json: bool, **policy: Any) -> None:
+def demo(
+    broker: str,
+    instance: str,
+    rate: float | None,
+    plot: Path,
+    html: Path,
+    serve: bool,
+    port: int,
+    as_json: bool,
+    **policy: Any,
+) -> None:
     """Watch a whole run on this machine.
 
-    It starts a broker, the feed, the consumer and the reward simulator, and leaves only a plot behind.
+    It starts a broker, the feed, the consumer and the reward simulator, and leaves only a plot and a report
+    behind.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
@@ -50,12 +73,17 @@ def demo(broker: str, instance: str, rate: float | None, plot: Path, as_json: bo
     from stream_bandit.wire.status import Summary
 
     quiet_logging()
+    if serve:
+        _serve(port, rate or _VISITS_A_SECOND, policy["seed"])
+        return
     find_policies_here()
     policy["seed"] = seed_or_drawn(policy["seed"])
     run = Demo(instance, Settings(**policy), rate or policy["horizon"] / 15)
     # Once the parts run, Ctrl-C only ends the watching: what was learned so far is still reported.
-    with open_broker(broker) as opened, run.started(opened), suppress(KeyboardInterrupt):
-        watch(run, opened.label)
+    with open_broker(broker) as opened:
+        with run.started(opened), suppress(KeyboardInterrupt):
+            watch(run, opened.label)
+        report = run.report()
     if as_json:
         result = run.status.model_dump(include=set(Summary.model_fields))
         print_json(result | {"regret": run.regret, "broker": opened.kind})
@@ -67,3 +95,17 @@ def demo(broker: str, instance: str, rate: float | None, plot: Path, as_json: bo
         curve = (run.curve_pulls, run.curve_regrets)
         with writing(plot):
             save_run(plot, run.title, curve, run.pass_starts[1:], run.blind_regret, run.arrivals_end)
+        with writing(html):
+            html.write_text(report, "utf-8")
+
+
+def _serve(port: int, rate: float, seed: int | None) -> None:
+    from stream_bandit.demo.service import serve_with_visitors
+
+    context = click.get_current_context()
+    for parameter in context.command.params:
+        typed = context.get_parameter_source(parameter.name or "") is ParameterSource.COMMANDLINE
+        if typed and parameter.name not in ("serve", "port", "rate", "seed"):
+            raise InputError(f"--serve takes only --port, --rate and --seed: drop {parameter.opts[0]}")
+    with suppress(KeyboardInterrupt):
+        serve_with_visitors(port, rate, seed_or_drawn(seed))

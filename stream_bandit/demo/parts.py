@@ -21,11 +21,16 @@ from stream_bandit.limits import Limits
 from stream_bandit.policies.registry import load_policy
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.traffic import TrafficPolicy
+from stream_bandit.reports.model import TOP_ROWS
+from stream_bandit.reports.reader import ReportReader
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.host import Host
+from stream_bandit.service.overview import overview_of
+from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.terminal import printable
 from stream_bandit.transport.base import Connection, Transport
 from stream_bandit.transport.connect import connect
+from stream_bandit.transport.control import Entry
 from stream_bandit.transport.embedded import EmbeddedTransport
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.status import Status
@@ -47,18 +52,25 @@ class DemoBroker(NamedTuple):
 
 
 @contextmanager
+def temporary_kafka() -> Iterator[LocalBroker]:
+    with tempfile.TemporaryDirectory(prefix="stream-bandit-") as folder:
+        local = LocalBroker(Path(folder))
+        click.echo("starting Apache Kafka", err=True)
+        try:
+            yield local.start()
+        finally:
+            local.kill()  # its data is thrown away, so a clean shutdown would only cost time
+
+
+@contextmanager
 def open_broker(choice: str) -> Iterator[DemoBroker]:
     embedded = EmbeddedTransport()
     broker = DemoBroker("embedded", "the embedded transport", lambda: embedded)
     with ExitStack() as stack:
         if choice != "embedded":
-            local = LocalBroker(
-                Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stream-bandit-")))
-            )
-            stack.callback(local.kill)  # its data is thrown away, so a clean shutdown would only cost time
-            click.echo("starting Apache Kafka", err=True)
             try:
-                connection = Connection(local.start().bootstrap)
+                local = stack.enter_context(temporary_kafka())
+                connection = Connection(local.bootstrap)
                 broker = DemoBroker(
                     "kafka", f"Apache Kafka at {local.bootstrap}", lambda: connect(connection), local
                 )
@@ -143,6 +155,15 @@ class Demo:
             yield
         self.status = self._consumer.result()
         self._note(final=True)
+
+    def report(self) -> str:
+        """As HTML, once the parts have stopped and while the broker still runs."""
+        from stream_bandit.reports.page import report_page
+
+        with closing(self._broker.connect()) as transport:
+            io, overview = SharedIO(transport), overview_of(_TOPICS.name, self.status, Entry())
+            with closing(ReportReader(io, [self.settings.algorithm]).findings(overview)) as findings:
+                return report_page(findings, TOP_ROWS, io.now_ms())
 
     def carry_on(self) -> bool:
         """Wait a moment, and note where the run stands. False once it is over; raises what a part raised."""

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.serve.site import Site
 from tests.support import wait_until
 
 QUICK = ("--instance", "linear:12", "--memory", "4", "--horizon", "3000", "--seed", "1")
@@ -33,6 +34,7 @@ def test_without_java_one_line_says_so_and_a_late_arm_wins_on_the_embedded_trans
         < 12
     )
     assert (tmp_path / "stream-bandit-demo.png").read_bytes().startswith(b"\x89PNG")
+    assert '<span class="leader"><bdi>arm-0<' in (tmp_path / "stream-bandit-demo.html").read_text()
 
 
 def test_a_terminal_gets_the_live_view_and_then_the_summary(tmp_path):
@@ -65,7 +67,11 @@ def test_split_is_watched_until_as_many_views_as_the_horizon_have_settled(offlin
 
 @pytest.mark.parametrize(
     ("options", "status", "cause"),
-    [(["--broker", "local"], 1, "--broker embedded"), (["--algorithm", "ucb1"], 2, "--memory 200")],
+    [
+        (["--broker", "local"], 1, "--broker embedded"),
+        (["--algorithm", "ucb1"], 2, "--memory 200"),
+        (["--serve", "--memory", "4"], 2, "drop --memory"),
+    ],
 )
 def test_what_cannot_work_is_refused_with_what_would(offline_cli, tmp_path, options, status, cause):
     done = offline_cli("demo", *options, env={"JAVA_HOME": tmp_path}, check=False)
@@ -95,4 +101,23 @@ def test_on_kafka_ctrl_c_reports_the_run_so_far_and_leaves_no_process_and_no_dat
     wait_until(
         lambda: subprocess.run(["ps", "-p", ",".join(map(str, children))], capture_output=True).returncode
     )
+    assert not list(scratch.iterdir())
+
+
+def test_with_serve_it_prints_the_consoles_address_sends_visitors_and_leaves_nothing(
+    java, offline_cli, tmp_path
+):
+    (scratch := tmp_path / "scratch").mkdir()
+    demo = offline_cli.spawn(
+        "demo", "--serve", "--port", 0, env={"TMPDIR": scratch, "STREAM_BANDIT_ADMIN_KEY": "x"}
+    )
+    found = wait_until(lambda: re.search(r"console is at (\S+:(\d+)/)", demo.stdout), demo.__repr__, 240)
+    with Site(found[2]) as site:
+        assert "console.js" in site.get(found[1]).text
+        site.create("mine")
+        wait_until(lambda: site.status("headlines")["total_reward"] and site.status("mine")["total_reward"])
+    children = ",".join(map(str, descendants(demo.pid)))
+    demo.signal(signal.SIGINT)
+    assert demo.wait() == 0
+    wait_until(lambda: subprocess.run(["ps", "-p", children], capture_output=True).returncode)
     assert not list(scratch.iterdir())

@@ -1,0 +1,59 @@
+"""`demo --serve`: a local Kafka, `serve` and a made-up site, until Ctrl-C."""
+
+import os
+import secrets
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing
+
+import click
+
+from stream_bandit.broker.local import free_port
+from stream_bandit.broker.process import tethered
+from stream_bandit.demo.parts import temporary_kafka
+from stream_bandit.demo.visitors import Visitors
+from stream_bandit.errors import StreamBanditError
+
+_NAME = "headlines"
+_START_S = 120
+
+
+def serve_with_visitors(port: int, rate: float, seed: int) -> None:
+    port = free_port(port)
+    # Variables meant for a real deployment, such as its keys and its Kafka, do not apply here.
+    env = {key: value for key, value in os.environ.items() if not key.startswith("STREAM_BANDIT_")}
+    env |= {"PYTHONPATH": os.pathsep.join(sys.path), "STREAM_BANDIT_TOKEN_SECRET": secrets.token_hex(32)}
+    with ExitStack() as stack:
+        kafka = stack.enter_context(temporary_kafka())
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "stream_bandit",
+            "serve",
+            f"--port={port}",
+            "--log-level=warning",
+        ]
+        service = stack.enter_context(tethered([*command, f"--bootstrap-servers={kafka.bootstrap}"], env=env))
+        visitors = stack.enter_context(closing(Visitors(port, seed)))
+        _start(visitors, service)
+        click.echo(
+            f"The console is at http://127.0.0.1:{port}/\n"
+            f"Made-up visitors are trying the experiment {_NAME}, and will try any that you start.\n"
+            f"Kafka is at {kafka.bootstrap}. Ctrl-C stops it all, and keeps nothing."
+        )
+        due = time.monotonic()
+        while service.poll() is None and kafka.running:
+            visitors.visit()
+            due = max(due + 1 / rate, time.monotonic() - 1)
+            time.sleep(max(due - time.monotonic(), 0))
+        raise StreamBanditError(f"the demo's {'`serve`' if kafka.running else 'Kafka'} has stopped")
+
+
+def _start(visitors: Visitors, service: subprocess.Popen[bytes]) -> None:
+    deadline = time.monotonic() + _START_S
+    while not visitors.start_experiment(_NAME):
+        if service.poll() is not None or time.monotonic() > deadline:
+            raise StreamBanditError("`serve` did not start")
+        time.sleep(0.2)
