@@ -291,15 +291,17 @@ class Engine:
         """What `save` last gave is stored, so the next may be an amendment to it."""
         self.slots.mark_stored()
         self.stream.mark_stored()
+        self.orders.mark_stored()
 
     def save(self, *, whole: bool = True) -> EngineState:
         """As JSON values. Orders not yet taken count as open."""
+        orders = self.orders.to_store(whole=whole)
         saved: EngineState = {
             "policy": save_policy(self._policy),
             "random": dict(self._rng.bit_generator.state),
             "slots": self.slots.save(whole=whole),
             "stream": self.stream.save(whole=whole),
-            "open": [(order.number, order.arm.slot, order.count) for order in self.open.values()],
+            "open": [(order.number, order.arm.slot, order.count) for order in orders],
             "need": self._need.value if self._need else None,
             "read": (self._read_arrivals, self._keep_free),
             "changed": self._changed,
@@ -308,8 +310,10 @@ class Engine:
             "total_reward": self.total_reward,
             "warnings": self._misplanned,
         }
-        if left := [order.arm.id for order in self.open.values() if order.arm.slot < 0]:
+        if left := [order.arm.id for order in orders if order.arm.slot < 0]:
             saved["left"] = left
+        if not whole:
+            saved["closed"] = self.orders.closed()
         if splits := self.splits.save():
             saved["splits"] = splits
         if self.slots.horizon < (self.settings.horizon or math.inf):

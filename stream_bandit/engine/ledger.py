@@ -1,6 +1,7 @@
 """Turns the rewards topic into settled orders and splits. The same records always give the same result."""
 
 from collections.abc import Callable
+from itertools import islice
 
 from stream_bandit.engine.engine import Engine
 from stream_bandit.engine.order_ledger import OrderLedger
@@ -98,14 +99,16 @@ class Ledger:
         if kind in _TROUBLES and self._fresh:
             self.troubles[kind] = self.read_at
 
-    def save(self) -> LedgerState:
-        orders, splits = self.orders.sent.values(), self.splits.save(self.position)
-        began = [each.began for each in orders]
+    def save(self, *, whole: bool = True) -> LedgerState:
+        """With the orders that the engine stores."""
+        sent, splits = self.orders.sent.values(), self.splits.save(self.position)
+        orders = self.orders.to_store(whole=whole)
+        began = [each.began for each in islice(sent, 1)] + [offset for _, _, offset in splits]
         saved: LedgerState = {
             "open": [(each.id, each.order.number, each.partition, each.expires_at) for each in orders],
-            "replay_from": min([*began, *(offset for _, _, offset in splits)], default=self.position),
+            "replay_from": min(began, default=self.position),
             "counted_to": max(self._counted_to, self.position),
-            "began": began,
+            "began": [each.began for each in orders],
             "counts": dict(self.counts),
             "last_reward_at": self.last_reward_at,
         }

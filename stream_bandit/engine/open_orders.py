@@ -1,5 +1,7 @@
 """Spending pulls by ordering them: the orders that have not settled."""
 
+from itertools import takewhile
+
 import numpy as np
 
 from stream_bandit.engine.progress import HeldArm, OpenOrder
@@ -16,6 +18,7 @@ class OpenOrders:
         self._settings, self._slots = settings, slots
         self.by_number: dict[int, OpenOrder] = {}
         self.made = 0
+        self._stored: set[int] = set()
 
     @property
     def full(self) -> bool:
@@ -50,3 +53,17 @@ class OpenOrders:
         self._slots.open(arm, count)
         order = self.by_number[number] = OpenOrder(number, arm, count, arm.stamp)
         return order
+
+    def mark_stored(self) -> None:
+        self._stored = set(self.by_number)
+
+    def to_store(self, *, whole: bool) -> list[OpenOrder]:
+        """All, or those that were opened since `mark_stored`."""
+        if whole:
+            return list(self.by_number.values())
+        numbers = takewhile(lambda number: number not in self._stored, reversed(self.by_number))
+        return [self.by_number[number] for number in numbers][::-1]
+
+    def closed(self) -> list[int]:
+        """The numbers of those that were open at `mark_stored`, and have settled."""
+        return list(self._stored.difference(self.by_number))

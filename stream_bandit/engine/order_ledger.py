@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from stream_bandit.engine.engine import Engine
@@ -36,6 +37,11 @@ class OrderLedger:
         sent = SentOrder(order_id, self._engine.open[number], partition, began, expires_at, 0)
         self._set_deadline(sent, expires_at)
         self.sent[order_id] = sent
+
+    def to_store(self, *, whole: bool) -> list[SentOrder]:
+        """Those that the engine stores, which are the newest."""
+        count = None if whole else len(self._engine.orders.to_store(whole=False))
+        return list(islice(reversed(self.sent.values()), count))[::-1]
 
     def renew(self, sent: SentOrder, now_ms: int) -> None:
         """Start the clock of an order that has not been sent yet."""

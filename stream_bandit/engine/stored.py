@@ -79,6 +79,8 @@ class EngineState(Versioned):
     open: list[tuple[int, int, int]]
     #: The arms of the open orders whose slot is -1, in their order.
     left: NotRequired[list[str]]
+    #: In an amendment, whose `open` are only the newest: the numbers of the earlier ones that have settled.
+    closed: NotRequired[list[int]]
     splits: NotRequired[list[SplitState]]
     need: Literal["new_pass", "records", "fresh_tail"] | None
     #: Whether the last read was of arrivals, and how many slots it had to leave free.

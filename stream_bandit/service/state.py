@@ -96,7 +96,7 @@ class RunState:
             "settings": stored_settings(self._settings),
             "arms_topic": self._config.topics.arms,
             "engine": self.engine.save(whole=whole),
-            "ledger": self.ledger.save(),
+            "ledger": self.ledger.save(whole=whole),
             "rejected": {"arms": arms, "rewards": rewards},
             "arm_starts": list(self.arm_starts.items()),
             "pass_began_at": self.pass_began_at,

@@ -28,20 +28,25 @@ def records(stage):
     return [json.loads(record.value) for record in found]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(9))
 def test_the_amended_state_is_the_whole_state_whatever_the_arms_do(stage, seed):
     draw = random.Random(seed)
     stage.feed(**{f"a{i}": draw.random() for i in range(30)})
     stage.start(["gauntlet", "ucb-m", "ucb-lam"][seed % 3], memory=6, limits=Limits(max_retirements=4))
-    amended = 0
+    amended, waiting = 0, []
     for _ in range(80):
         stage.feed(**{f"a{draw.randrange(40)}": draw.choice([None, draw.random()])})
         if orders := stage.wait(1):
-            whole = to_json(stage.consumer.run.engine.save())
-            assert to_json(loaded(stage)["engine"]) == whole  # as text, since the order of arms matters
+            stage.consumer._save()  # since these may be repeats, which need no snapshot
+            whole, found = json.loads(to_json(stage.consumer.run.save())), json.loads(to_json(loaded(stage)))
+            assert (found["engine"], found["ledger"]) == (whole["engine"], whole["ledger"])
             amended += records(stage)[-1]["kind"] == "amendment"
-        stage.answer(orders)
-    assert amended > 10
+        waiting += orders
+        draw.shuffle(waiting)
+        kept = draw.randrange(seed // 3 * 2 + 1)  # so that orders outlive snapshots, and their arms
+        stage.answer(waiting[kept:])
+        del waiting[kept:]
+    assert amended > 5
 
 
 def test_what_a_round_stores_follows_what_changed_and_not_the_arms_held_or_retired(stage):
@@ -52,6 +57,18 @@ def test_what_a_round_stores_follows_what_changed_and_not_the_arms_held_or_retir
     stage.play(1)
     assert stage.log.spans(stage.topics.state)[0].end == end + 2
     assert len(records(stage)[-2]["data"]) < 2000
+
+
+def test_what_a_round_stores_does_not_follow_the_orders_that_stay_open(stage):
+    stage.feed(**{f"a{i}": i / 3000 for i in range(3000)})
+    stage.start("gauntlet", memory=2000)
+    while len(waiting := stage.next_orders()) < 1000:
+        stage.answer(waiting)
+    stage.answer(waiting[-1:])
+    assert stage.wait(1)
+    chunk, last = records(stage)[-2:]
+    assert (last["kind"], last["chunks"]) == ("amendment", 1)
+    assert len(chunk["data"]) < 3000
 
 
 def test_a_lost_amendment_is_damage_and_not_an_older_state(stage):
