@@ -80,8 +80,7 @@ class Administration:
         name = config.topics.name
         unused = vet(config, self.io) and self.control[name].submission is None
         self.add_arms(config, arms or {})
-        self.control.set_facts(name, {"failure": None} | (_new_id() if unused and identified else {}))
-        self.control.declare(config)
+        self.control.declare(config, {"failure": None} | (_new_id() if unused and identified else {}))
 
     def add_arms(self, config: RunConfig, arms: Payloads) -> None:
         if arms:

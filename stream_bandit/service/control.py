@@ -86,24 +86,22 @@ class ControlLog:
     def lost_place(self) -> None:
         """The next `follow` finds it again."""
 
-    def declare(self, config: RunConfig) -> None:
+    def declare(self, config: RunConfig, facts: Mapping[str, object]) -> None:
+        """The facts go first, so that no reader meets the declaration without them."""
+        self._send(_fact_records(config.topics.name, facts))
         self._write({config.topics.name: declaration_of(config).model_dump_json().encode()})
 
     def withdraw(self, name: str) -> None:
         self._write({name: None})
 
     def set_facts(self, name: str, facts: Mapping[str, object]) -> None:
-        """A fact at its default takes no room on the topic."""
-        self._write(
-            {
-                f"{name}/{fact}": None
-                if value == Facts.model_fields[fact].default
-                else to_json({"v": FORMAT, fact: value})
-                for fact, value in facts.items()
-            }
-        )
+        self._write(_fact_records(name, facts))
 
     def _write(self, values: Mapping[str, bytes | None]) -> None:
+        if self._send(values):
+            self.catch_up()
+
+    def _send(self, values: Mapping[str, bytes | None]) -> bool:
         """Each value goes where its key already lies, and the key is cleared everywhere else."""
         records: list[tuple[bytes | None, bytes, int | None]] = []
         for key, value in values.items():
@@ -112,5 +110,14 @@ class ControlLog:
             records += [*home, *((None, key.encode(), partition) for partition in places)]
         for receipt in [self._io.transport.send(self.topic, *record) for record in records]:
             receipt.wait()
-        if records:
-            self.catch_up()
+        return bool(records)
+
+
+def _fact_records(name: str, facts: Mapping[str, object]) -> dict[str, bytes | None]:
+    """A fact at its default takes no room on the topic."""
+    return {
+        f"{name}/{fact}": None
+        if value == Facts.model_fields[fact].default
+        else to_json({"v": FORMAT, fact: value})
+        for fact, value in facts.items()
+    }
