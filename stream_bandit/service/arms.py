@@ -1,6 +1,7 @@
 """Gives the engine what it needs of the arms topic."""
 
 import logging
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -40,14 +41,14 @@ class ArmSupply:
         self._lookahead = Lookahead(config, state, io)
         self._terms = config.arms_terms
         self._records_seen = -1
-        self._may_be_fed = True  # else only a new record can make it so
+        self._look_at = 0.0  # before this, only a new record can make it `fed`
         self._first_seen_at = self._changed_at = 0
 
     def fed(self) -> bool:
         """Whether the first pass may begin. A feed in progress must not cut it short."""
-        if not self._may_be_fed:
+        if self._io.now_ms() < self._look_at:
             return False
-        records = sum(end - start for start, end in self._io.transport.spans(self._topic).values())
+        records = _count(self._io.transport.spans(self._topic))
         settings, now = self._config.settings, self._io.now_ms()
         if records != self._records_seen:
             if self._records_seen < 0 and records < (settings.arm_count or 1):
@@ -58,8 +59,10 @@ class ArmSupply:
                 self._first_seen_at = now
             self._records_seen, self._changed_at = records, now
         if settings.arm_count or not records:
-            self._may_be_fed = records >= (settings.arm_count or 1)
-            return self._may_be_fed
+            enough = records >= (settings.arm_count or 1)
+            self._look_at = 0 if enough else math.inf
+            return enough
+        self._look_at = self._changed_at + _STILL_MS
         # An endless run of a policy that takes in arrivals as it goes loses nothing by starting early.
         eager = settings.horizon is None and not self._engine.policy_class.waits
         return now - self._changed_at >= _STILL_MS or now - self._first_seen_at >= (
@@ -85,10 +88,11 @@ class ArmSupply:
             self._view.pass_records,
         )
 
-    def survey(self) -> Mapping[int, Span]:
-        """Fresh offsets. Reports what has been removed, and moves the tail past it."""
-        self._may_be_fed = True
-        spans = self._io.transport.spans(self._topic)
+    def survey(self, spans: Mapping[int, Span] | None = None) -> Mapping[int, Span]:
+        """Fresh offsets, or those given. Reports what has been removed, and moves the tail past it."""
+        spans = spans or self._io.transport.spans(self._topic)
+        if _count(spans) != self._records_seen:
+            self._look_at = 0
         if any(spans.get(partition, Span(0, 0)).end < end for partition, end in self._view.tail.items()):
             raise damaged(self._config.topics.name, f"the topic {self._topic} was deleted and made anew")
         if self._view.passes and len(spans) > len(self._view.tail):
@@ -107,9 +111,9 @@ class ArmSupply:
         if self._lookahead.due:
             self._lookahead.step()
 
-    def catch_up(self) -> Mapping[int, Span]:
+    def catch_up(self, spans: Mapping[int, Span] | None = None) -> Mapping[int, Span]:
         """Read the tail up to fresh offsets, and return them."""
-        spans = self.survey()
+        spans = self.survey(spans)
         for partition, (_, end) in spans.items():
             while self._view.tail[partition] < end:
                 self.take(self._io.scanner.fetch(self._topic, partition, self._view.tail[partition]))
@@ -118,7 +122,7 @@ class ArmSupply:
 
     def take(self, batch: Batch) -> None:
         """Records of the tail."""
-        self._may_be_fed = True
+        self._look_at = 0
         start = self._view.tail.get(batch.partition)
         if start is not None and batch.position > start:
             fetched = self._parse(batch, start)
@@ -162,3 +166,7 @@ class ArmSupply:
                 self._state.note_refused_arm(
                     f"offset {offset} of partition {fetched.partition}: {rejected}", self._io.now_ms()
                 )
+
+
+def _count(spans: Mapping[int, Span]) -> int:
+    return sum(end - start for start, end in spans.values())

@@ -29,7 +29,7 @@ from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.startup import take_over
 from stream_bandit.service.status import StatusWriter, describe
 from stream_bandit.service.store import damaged
-from stream_bandit.transport.base import Batch, Span
+from stream_bandit.transport.base import Batch, Span, TopicMissing
 from stream_bandit.wire.status import State, Status
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ _SILENCE_MS = 5000
 _REST_PER_SNAPSHOT = 4  # while rewards trickle in, large snapshots take a fifth of the time
 
 
+Offsets = Mapping[str, Mapping[int, Span]]
 ConsumerPhase = Enum("ConsumerPhase", "LOCATING REPLAYING LEADING STOPPED FAULTED")
 
 
@@ -70,7 +71,7 @@ class Experiment:
         self.timetable = Timetable(cadence or Cadence(), io.clock)
         #: When the next turn is wanted. A record makes that at once.
         self.due_at = self._round_at = 0.0
-        self._arm_starts: dict[int, int] = {}
+        self.watched = config.topics.state, config.topics.rewards, config.topics.arms
         self._last_round_at: float | None = None
         self._saved_at, self._saved_place = io.clock(), self._place()
         self._warned: set[str] = set()
@@ -105,13 +106,16 @@ class Experiment:
             self.phase = ConsumerPhase.LOCATING
             self.lost_place()
 
-    def turn(self) -> float:
-        """Returns the seconds until the next turn is due, if no record comes first."""
+    def turn(self, offsets: Offsets | None = None) -> float:
+        """Returns the seconds until the next turn is due, if no record comes first.
+
+        `offsets` has the `watched` topics, as they were at some time since the last turn and the last record.
+        """
         if self._fault:
             raise self._fault
         now = self._io.clock()
-        if now >= self.timetable.check_due() and not self._view.finished:
-            self._check()
+        if (offsets is not None or now >= self.timetable.check_due()) and not self._view.finished:
+            self._check(offsets)
         if self.phase is ConsumerPhase.REPLAYING and self._ledger.position >= self._replay_to:
             self.phase, self.replayed = ConsumerPhase.LEADING, True
         # The rest after a large snapshot lets more orders settle into the next round, if any are left.
@@ -141,27 +145,15 @@ class Experiment:
         self.phase = ConsumerPhase.STOPPED
         self._io.follower.leave(self)
 
-    def confirm(self, spans: Mapping[str, Mapping[int, Span]]) -> None:
-        """Fresh offsets, taken for many experiments at once. With no surprise, they stand for a check."""
-        topics = self.config.topics
-        state, rewards, arms = (spans.get(topic) for topic in (topics.state, topics.rewards, topics.arms))
-        if (
-            state
-            and rewards
-            and arms
-            and self.timetable.checked_at > -math.inf
-            and self._store.ends_at(state[0].end)
-            and rewards[0].start <= self._ledger.position <= rewards[0].end
-            and {partition: span.start for partition, span in arms.items()} == self._arm_starts
-            and all(arms[partition].end >= at for partition, at in self._view.tail.items())
-        ):
-            self.rewards_end, self.timetable.checked_at = rewards[0].end, self._io.clock()
-
-    def _check(self) -> None:
+    def _check(self, offsets: Offsets | None = None) -> None:
         """Notice a successor, an outage, deleted topics, removed records and added partitions."""
         topics = self.config.topics
-        self._store.verify()
-        start, self.rewards_end = self._io.transport.spans(topics.rewards)[0]
+        offsets = self._io.transport.spans_of(self.watched) if offsets is None else offsets
+        for topic in self.watched:
+            if topic not in offsets:
+                raise TopicMissing(topic)
+        self._store.verify(offsets[topics.state][0].end)
+        start, self.rewards_end = offsets[topics.rewards][0]
         if self.rewards_end < self._ledger.position:
             raise damaged(topics.name, f"the topic {topics.rewards} was deleted and made anew")
         if start > self._ledger.position:
@@ -169,8 +161,7 @@ class Experiment:
             self._ledger.position = start
         self._io.follower.follow(topics.rewards, 0, self._ledger.position, self)
         behind = self._view.passes and self.phase is ConsumerPhase.LOCATING
-        arms = self._arms.catch_up() if behind else self._arms.survey()
-        self._arm_starts = {partition: span.start for partition, span in arms.items()}
+        arms = (self._arms.catch_up if behind else self._arms.survey)(offsets[topics.arms])
         for partition, span in arms.items():  # before the first pass, a record only says to look again
             self._io.follower.follow(topics.arms, partition, self._view.tail.get(partition, span.end), self)
         if self.phase is ConsumerPhase.LOCATING:

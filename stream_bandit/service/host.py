@@ -6,12 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 
 from stream_bandit.errors import InputError, StreamBanditError
 from stream_bandit.monitor import new_registry
 from stream_bandit.service.cadence import Cadence
 from stream_bandit.service.config import RunConfig
-from stream_bandit.service.experiment import Experiment
+from stream_bandit.service.experiment import Experiment, Offsets
 from stream_bandit.service.metrics import ConsumerMetrics
 from stream_bandit.service.provision import provision_one
 from stream_bandit.service.shared_io import SharedIO
@@ -75,32 +76,33 @@ class Host:
             except Unreachable as error:
                 self.outage.note(error)
 
-    def due(self) -> list[Experiment]:
-        """Those that want a turn now. If a routine check is due, it is made for many in one request."""
-        now = self.io.clock()
+    def due(self) -> Iterator[tuple[Experiment, Offsets | None]]:
+        """Each that is to have a turn now, with the offsets for a check if one is near.
+
+        Once one check is about to be due, those that are near share its request and fall into step with it.
+        """
+        now, near_s = self.io.clock(), self._cadence.check_s / 2
         due = [experiment for experiment in self.experiments.values() if experiment.due_at <= now]
-        unchecked = [each for each in due if -math.inf < each.timetable.check_due() <= now]
-        if unchecked and len(self.experiments) > 1:
-            running = (experiment for experiment in self.experiments.values() if not experiment.done)
-            soon = now + self._cadence.check_s / 2
-            others = [each for each in running if each.due_at > now and each.timetable.check_due() <= soon]
-            self._confirm(unchecked + others[: -len(unchecked) % _CHECKED_AT_ONCE])
-        return due
+        if any(each.timetable.check_due() <= now + near_s / 2 for each in due):
+            later = (each for each in self.experiments.values() if now < each.due_at < math.inf)
+            near = (each for each in later if each.timetable.check_due() <= now + near_s)
+            due += islice(near, -len(due) % _CHECKED_AT_ONCE)
+        for first in range(0, len(due), _CHECKED_AT_ONCE):
+            group, now = due[first : first + _CHECKED_AT_ONCE], self.io.clock()
+            checked = {each for each in group if each.timetable.check_due() <= now + near_s}
+            wanted = any(each.timetable.check_due() <= now + near_s / 2 for each in checked)
+            offsets = self._offsets(checked) if wanted else None
+            yield from ((each, offsets if each in checked else None) for each in group)
 
-    def _confirm(self, experiments: list[Experiment]) -> None:
-        for first in range(0, len(experiments), _CHECKED_AT_ONCE):
-            group = experiments[first : first + _CHECKED_AT_ONCE]
-            watched = (each.config.topics for each in group)
-            topics = {topic for each in watched for topic in (each.state, each.rewards, each.arms)}
-            # On a failure each makes its own check, which tells whose fault it is.
-            with self.noticing_stalls(), suppress(StreamBanditError):
-                spans = self.io.transport.spans_of(topics)
-                for experiment in group:
-                    experiment.confirm(spans)
+    def _offsets(self, experiments: set[Experiment]) -> Offsets | None:
+        """None on a failure: each then asks for its own, which tells whose fault it is."""
+        with self.noticing_stalls(), suppress(StreamBanditError):
+            return self.io.transport.spans_of({topic for each in experiments for topic in each.watched})
+        return None
 
-    def turn(self, experiment: Experiment) -> float:
+    def turn(self, experiment: Experiment, offsets: Offsets | None = None) -> float:
         with self.noticing_stalls():
-            return take_turn(experiment)
+            return take_turn(experiment, offsets)
 
     def cycle(self, work: Callable[[], float]) -> None:
         """Do `work`, which returns how long it can wait, then deliver the records that come in that time."""
@@ -130,9 +132,9 @@ class Host:
             experiment.after_outage()
 
 
-def take_turn(experiment: Experiment) -> float:
+def take_turn(experiment: Experiment, offsets: Offsets | None = None) -> float:
     try:
-        return experiment.turn()
+        return experiment.turn(offsets)
     except OffsetOutOfRange:
         experiment.lost_place()  # retention overtook a read: the next check reports it
         return 0.0

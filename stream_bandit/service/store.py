@@ -108,16 +108,12 @@ class StateStore:
         self._untrimmed_bytes += size
         return bool(chunks) or not whole
 
-    def verify(self) -> None:
-        """Raise `Fenced` if another consumer has claimed the experiment by now."""
-        end = self._transport.spans(self._topic)[0].end
+    def verify(self, end: int | None = None) -> None:
+        """Raise `Fenced` if another consumer has claimed the experiment by now, or before `end`."""
+        end = self._transport.spans(self._topic)[0].end if end is None else end
         if end != self._next:
             self._verify_to(end)
             self._next = end
-
-    def ends_at(self, end: int) -> bool:
-        """Whether a topic with this end has nothing new."""
-        return end == self._next
 
     def trim(self, *, now: bool = False) -> None:
         enough = self._untrimmed_records >= TRIM_RECORDS or self._untrimmed_bytes >= TRIM_BYTES

@@ -74,9 +74,9 @@ class Worker:
             self._reconsider(name)
             self._changed.remove(name)
         wait_s = 0.0 if self._start_some() else _GROUP_S
-        for experiment in self.host.due():
+        for experiment, offsets in self.host.due():
             with self._isolated(self._jobs[experiment.config.topics.name]):
-                wait_s = min(wait_s, self.host.turn(experiment))
+                wait_s = min(wait_s, self.host.turn(experiment, offsets))
         return wait_s
 
     def _follow_group(self, member: Member) -> None:

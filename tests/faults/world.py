@@ -41,6 +41,12 @@ class Faulty:
         self.world.mishap()
         return self.world.log.spans(topic)
 
+    def spans_of(self, topics):
+        self.world.mishap()
+        found = self.world.log.spans_of(topics)
+        self.world.mishap()  # so that they may be stale when they are used
+        return found
+
     def trim(self, *where):
         self.world.mishap()
         self.world.log.trim(*where)
