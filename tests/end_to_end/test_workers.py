@@ -50,7 +50,7 @@ def test_submit_cancel_and_a_fenced_worker_that_claims_again(cli, name):
     cli("submit", name, *options, *pool)
     worker = cli.spawn("worker", *pool)
     wait_for_pulls(worker)
-    assert "--memory 3" in cli("submit", name, "--memory", 4, *pool, check=False).stderr
+    assert "--algorithm gauntlet" in cli("submit", name, "--algorithm", "ucb1", *pool, check=False).stderr
     intruder = cli("run", name, *options, check=False)
     assert "another consumer has taken over" in intruder.stderr
     wait_for_pulls(worker, owned(worker).get(name, 0))

@@ -37,7 +37,7 @@ def orders(address, name):
 def independent_totals(address, name, reward_wait_ms):
     pulls = [record.value for record in read_topic(address, f"{name}.pulls")]
     rewards = [(record.timestamp, record.value) for record in read_topic(address, f"{name}.rewards")]
-    return tally(pulls, rewards, reward_wait_ms)
+    return tally(pulls, rewards, reward_wait_ms)[0]
 
 
 def wait_for_pulls(process, more_than=0):
