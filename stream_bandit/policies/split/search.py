@@ -21,6 +21,7 @@ class ArmSearch(RateModel, Resizable):
     pass_cost: float = 0.0  # the views of the arms that it evicted
     evicted_best: float = 0.0  # a rate that one of them may have, but not above the champion of its day
     pass_wait: float = 0.0  # the least views from its start to the next
+    fewest_slots: int = 0  # since it began
 
     def dismiss(self, slots: Slots, leaving: Indices) -> None:
         """Evict these arms, and keep what they say about arms in general."""
@@ -35,6 +36,7 @@ class ArmSearch(RateModel, Resizable):
         slots.evict(leaving.tolist())
 
     def _search(self, slots: Slots, stream: Stream, ranking: RankedArms | None) -> Read | NewPass | None:
+        self.fewest_slots = min(self.fewest_slots or self.settings.memory, self.settings.memory)
         if stream.arrivals and not self.read_arrivals:
             self.read_arrivals = True
             # A few arrivals go before the untried arms. A flood of them is one more catalogue.
@@ -90,6 +92,8 @@ class ArmSearch(RateModel, Resizable):
     def _pass_is_due(self, slots: Slots, stream: Stream, ranking: RankedArms | None) -> bool:
         if not self.pass_evicted:
             return False
+        if self.settings.memory > self.fewest_slots:
+            return True  # --memory was raised, and the new slots should not stand empty
         if ranking and self.evicted_best > ranking.arms.at(1)[0]:
             return True  # as after a retirement
         # The fewer of the arms were evicted, the surer it is that they were the worst.
@@ -100,7 +104,7 @@ class ArmSearch(RateModel, Resizable):
 
     def _begin_pass(self, slots: Slots) -> NewPass:
         self.pass_began_at, self.pass_evicted, self.pass_cost, self.evicted_best = slots.settled, 0, 0.0, 0.0
-        self.pass_wait = c.PASS_GROWTH * self.total_views
+        self.pass_wait, self.fewest_slots = c.PASS_GROWTH * self.total_views, self.settings.memory
         return NewPass()
 
     def _scale(self, slots: Slots, factor: float, period: Period) -> None:
