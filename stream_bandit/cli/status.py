@@ -1,6 +1,7 @@
 """`status` and `list`: what the status topics and the control topic say."""
 
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -45,29 +46,39 @@ def _lines(status: "Status") -> list[tuple[str, str]]:
         payload = to_json(status.champion_payload).decode()
         standing = _standing(
             status.champion, status.champion_mean, status.champion_interval, status.champion_pulls
-        )
+        ) + _prospects(status.champion_share, status.champion_p_best)
         lines += [
             ("champion", standing),
             ("payload", payload[:_PAYLOAD_CHARACTERS] + "…" * (len(payload) > _PAYLOAD_CHARACTERS)),
         ]
-    lines += [
-        ("" if rank else "runners-up", _standing(each.arm, each.mean, each.interval, each.pulls))
-        for rank, each in enumerate(status.runners_up)
-    ]
+    for rank, each in enumerate(status.runners_up):
+        standing = _standing(each.arm, each.mean, each.interval, each.pulls)
+        lines.append(("" if rank else "runners-up", standing + _prospects(each.share, each.p_best)))
     ends = ""
     if status.running and status.pass_ends_at is not None:
         ends = f", ends in about {_spoken(status.pass_ends_at - status.updated_at)}"
     horizon = f" of {status.horizon:,}" if status.horizon else ""
     regret = "" if status.estimated_regret is None else f", estimated regret {status.estimated_regret:,.1f}"
+    untried = f", {status.arms_untried:,} untried" if status.arms_untried else ""
     return [
         *lines,
+        *_answers(status),
         ("algorithm", status.algorithm),
-        ("arms held", f"{status.arms_held:,} of {status.memory:,} (peak {status.peak_arms_held:,})"),
+        ("arms held", f"{status.arms_held:,} of {status.memory:,} (peak {status.peak_arms_held:,}){untried}"),
         ("pass", f"{status.passes}, {status.pass_progress:.0%} read{ends}"),
         ("pulls", f"{status.pulls:,}{horizon} in {status.rounds:,} rounds"),
         ("reward", f"{status.total_reward:,.1f}{regret}"),
         *warnings,
     ]
+
+
+def _answers(status: "Status") -> Iterator[tuple[str, str]]:
+    if status.can_stop is not None:
+        yield "can stop", f"yes, and the winner is {status.winner}" if status.can_stop else "not yet"
+    if status.lift is not None and status.lift_interval is not None:
+        low, high = status.lift_interval
+        source = "measured on the holdout" if status.lift_measured else "estimated"
+        yield "lift", f"{status.lift:+.1%} over even shares (95%: {low:+.1%} to {high:+.1%}), {source}"
 
 
 def _state(status: "Status") -> str:
@@ -92,6 +103,15 @@ def _standing(arm: str, mean: float | None, interval: tuple[float, float] | None
     if mean is None or interval is None:
         return f"{arm}  not pulled yet"
     return f"{arm}  mean {mean:.4g} (95%: {interval[0]:.4g} to {interval[1]:.4g}) from {pulls:,} pulls"
+
+
+def _prospects(share: float | None, p_best: float | None) -> str:
+    """A chance is never rounded to a certainty."""
+    text = "" if share is None else f", share {share:.1%}"
+    if p_best is None:
+        return text
+    chance = "over 99%" if p_best > 0.99 else "under 1%" if p_best < 0.01 else f"{p_best:.0%}"
+    return f"{text}, chance of being best {chance}"
 
 
 def _spoken(ms: float) -> str:
