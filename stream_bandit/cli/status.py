@@ -161,9 +161,7 @@ def list_experiments(control_topic: str, as_json: bool, connection: Connection) 
         overviews = admin.overviews(sorted({*experiments_among(topics), *fed, *admin.control.names()}))
     if as_json:
         for each in overviews:
-            print_json(
-                Listing(**dict(each)).model_dump(mode="json") | ({"state": None} if each.epoch < 0 else {})
-            )
+            print_json(Listing.of(each).model_dump(mode="json"))
         return
     rows = [("NAME", "STATE", "ALGORITHM", "PASS", "PULLS", "CHAMPION"), *map(_row, overviews)]
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]))]

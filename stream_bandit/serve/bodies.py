@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, JsonValue
+from pydantic import BaseModel, Field, JsonValue, field_serializer
 
 from stream_bandit.service.overview import Listing, Overview
 from stream_bandit.wire.control import ArmId, Overrides
+from stream_bandit.wire.status import State
 
 MOST_ARMS = 10_000
 MOST_BODY_BYTES = 4 * 1024 * 1024
@@ -30,6 +31,10 @@ class OverrideChanges(Overrides, frozen=True, extra="forbid"):
 
 class ExperimentDetails(Overview):
     settings: dict[str, Any] | None = Field(None, description="As PUT takes them.")
+
+    @field_serializer("state")
+    def _null_until_started(self, state: State) -> State | None:
+        return self.known_state
 
 
 class ListingPage(BaseModel):

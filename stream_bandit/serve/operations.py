@@ -54,7 +54,7 @@ class Operations:
     def page(self, after: str, limit: int) -> ListingPage:
         with self._session() as admin:
             names = sorted(name for name in admin.control.names() if name > after)
-            listed = [Listing(**dict(overview)) for overview in admin.overviews(names[:limit])]
+            listed = [Listing.of(overview) for overview in admin.overviews(names[:limit])]
         return ListingPage(experiments=listed, next=names[limit - 1] if len(names) > limit else None)
 
     def search(self, containing: str, start: int, size: int) -> tuple[list[Overview], int, int]:

@@ -1,6 +1,6 @@
 """The admin routes. A body is JSON whatever its Content-Type says, as `curl -d` says otherwise."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
@@ -24,6 +24,7 @@ from stream_bandit.serve.bodies import (
 from stream_bandit.serve.operations import Operations, UnknownArm
 from stream_bandit.service.admin import UnknownExperiment
 from stream_bandit.transport.base import Unreachable
+from stream_bandit_producers.gateway.bodies import unknown_key
 from stream_bandit_producers.gateway.schema import Refusal
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -124,7 +125,17 @@ def answer_errors(app: FastAPI, router: APIRouter) -> None:
         routes = (route for route in router.routes if isinstance(route, APIRoute))
         same_path = (route for route in routes if route.path_regex.match(request.scope["path"]))
         methods = ", ".join(sorted(method for route in same_path for method in route.methods or ()))
-        return JSONResponse({"detail": error.detail}, 405, {"Allow": methods} if methods else error.headers)
+        methods = methods or (error.headers or {}).get("Allow", "")
+        return JSONResponse({"detail": f"this route takes {methods}: see /docs"}, 405, {"Allow": methods})
+
+    @app.exception_handler(404)
+    async def no_route(request: Request, error: HTTPException) -> Response:
+        path, reason = request.scope["path"], "there is no such route: /docs lists them"
+        if path in ("/v1/decide", "/v1/reward"):
+            reason = f"use /v1/experiments/NAME{path.removeprefix('/v1')}, or start with --experiment NAME"
+        elif path.endswith("/"):
+            reason = "there is no such route: leave out the last slash"
+        return JSONResponse({"detail": reason}, 404)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
@@ -135,9 +146,17 @@ def _parsed(model: type[Body], request: Request) -> Body:
     try:
         return model.model_validate_json(request.scope["body"] or b"{}")
     except ValidationError as error:
-        raise InputError(_named(error)) from None
+        raise InputError(_named(error, model.model_fields)) from None
 
 
-def _named(error: ValidationError | RequestValidationError) -> str:
-    faults = [(".".join(map(str, fault["loc"]))[:200], fault["msg"]) for fault in error.errors()[:3]]
-    return "; ".join(f"{key}: {cause}" if key else cause for key, cause in faults)
+def _named(error: ValidationError | RequestValidationError, keys: Collection[str] = ()) -> str:
+    """`keys` are those that the body may have."""
+    faults: dict[str, str] = {}
+    for fault in error.errors()[:3]:
+        place, cause = fault["loc"], fault["msg"]
+        if fault["type"] == "extra_forbidden":
+            cause = unknown_key(keys)
+        elif place[:1] == ("arms",) and fault["type"] not in ("missing", "too_long"):
+            place, cause = place[:3], 'arms are a list such as [{"id": "a", "title": "Any other keys"}]'
+        faults.setdefault(".".join(map(str, place))[:200], cause)
+    return "; ".join(f"{key}: {cause}" if key else cause for key, cause in faults.items())

@@ -24,12 +24,16 @@ class Overview(Status):
     disabled: list[str] = Field(default_factory=list)
     failure: str | None = Field(None, description="Why no worker runs it. They keep trying.")
 
+    @property
+    def known_state(self) -> State | None:
+        return self.state if self.epoch >= 0 else None
+
 
 class Listing(Summary):
     """What a list of experiments says of each."""
 
     name: str
-    state: State
+    state: State | None = Field(description="Null until a consumer has started.")
     running: bool
     submitted: bool
     paused: bool
@@ -38,6 +42,10 @@ class Listing(Summary):
     failure: str | None
     warnings: list[str]
     warning_codes: list[str]
+
+    @classmethod
+    def of(cls, overview: Overview) -> "Listing":
+        return cls.model_validate(dict(overview) | {"state": overview.known_state})
 
 
 def overview_of(name: str, status: Status | None, entry: Entry) -> Overview:

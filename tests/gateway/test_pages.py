@@ -148,6 +148,7 @@ def test_a_bad_field_is_named_by_a_422_and_by_ignored_on_the_route_that_took_any
             assert client.post("/v1/decide", content=body).json()["ignored"] == ["body"]
             assert client.post("/v1/experiments/shop/decide", content=body).status_code == 422
         assert client.decide(unit=None, only=None, count=None)["ignored"] == []
+        assert client.post("/v1/experiments/shop/decide?exclude=a").json()["ignored"] == ["query"]
 
 
 def test_a_reset_refuses_nothing_but_learns_nothing_from_earlier_tokens(shop, serve):

@@ -51,7 +51,9 @@ def test_defaults_apply_at_creation_only(site):
 @pytest.mark.parametrize(
     ("body", "named"),
     [
-        ({"setings": {}}, "setings"),
+        ({"setings": {}}, "setings: not one of the keys arms, settings"),
+        ({"arms": ["a", "b"]}, 'arms.0: arms are a list such as [{"id": "a"'),
+        ({"arms": [{"id": ""}]}, "arms.0.id: arms are"),
         ({"settings": {"reward_wiat": "1s"}}, "reward_wiat is not a setting: did you mean reward_wait"),
         ({"settings": {"reward_wait": "soon"}}, "settings.reward_wait"),
         ({"settings": {"memory": True}}, "settings.memory"),
@@ -205,3 +207,22 @@ def test_an_outage_is_a_503(site, log, monkeypatch):
     monkeypatch.setattr(log, "create", away)
     answer = site.put("news")
     assert (answer.status_code, answer.headers["Retry-After"]) == (503, "1")
+
+
+def test_an_experiment_has_no_state_until_a_worker_starts_it(site):
+    assert site.create("news")["state"] is site.page().json()["experiments"][0]["state"] is None
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "code", "hint"),
+    [
+        ("GET", "/v1/experiments/news/decide", 405, "takes POST"),
+        ("POST", "/v1/experiments/news", 405, "takes DELETE, GET, PATCH, PUT"),
+        ("GET", "/v1/experiments/", 404, "last slash"),
+        ("POST", "/v1/decide", 404, "/v1/experiments/NAME/decide"),
+        ("GET", "/v1/experiments/news/status", 404, "/docs"),
+    ],
+)
+def test_a_wrong_route_says_what_to_do(site, method, path, code, hint):
+    answer = site.request(method, site.root + path)
+    assert answer.status_code == code and hint in answer.json()["detail"]

@@ -28,7 +28,7 @@ def why_no_arm(experiment: ServedExperiment) -> str:
         return STARTING
     if experiment.answering.overrides.disabled:
         return "there is no arm to serve that is not disabled"
-    return f"there is no arm to serve: publish some with `stream-bandit feed {experiment.topics.name}`"
+    return f"there is no arm to serve: add some, as with `stream-bandit feed {experiment.topics.name}`"
 
 
 class Answers:
@@ -37,9 +37,11 @@ class Answers:
         # Tokens that came back with their visitors, and units that were learned from.
         self._returned, self._units = RecentHashes(), RecentHashes()
 
-    def decide(self, experiment: ServedExperiment, body: bytes, lenient: bool) -> bytes:
+    def decide(self, experiment: ServedExperiment, body: bytes, query: bytes, lenient: bool) -> bytes:
         """`lenient` is for /v1/decide, whose clients may send any body, and expect an arm or a 503."""
         request, ignored = read_decision(body, lenient)
+        if query:  # or ?exclude=a would seem to have worked
+            ignored.append("query")
         unit, only, token = request.get("unit"), request.get("only"), request.get("token")
         page = Page(
             None if unit is None else str(unit),

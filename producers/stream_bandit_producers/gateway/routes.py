@@ -77,7 +77,7 @@ class DecisionRoutes:
             body = await read_body(headers, scope, receive, self._check_size)
             experiment = self._experiment(name)
             if action == "decide":
-                answer = self._answers.decide(experiment, body, lenient=name is None)
+                answer = self._answers.decide(experiment, body, scope["query_string"], lenient=name is None)
             else:
                 answer = await self._answers.reward(experiment, body)
         except HTTPException as refusal:
