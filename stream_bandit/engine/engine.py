@@ -208,6 +208,9 @@ class Engine:
 
     def verdict(self) -> Verdict:
         policy = self._policy
+        if isinstance(policy, SearchPolicy) and self.settings.stop_at:
+            # While a search runs, the arms that it holds may yet give way to better ones.
+            return Verdict(self.finished and self.slots.champion >= 0 and policy.is_sure(self.slots))
         return policy.verdict(self.slots, self.stream) if isinstance(policy, TrafficPolicy) else Verdict()
 
     def ranking(self) -> Ranking | None:

@@ -46,3 +46,7 @@ class SearchPolicy(Policy):
 
     @abstractmethod
     def ranking(self, slots: Slots) -> Ranking: ...
+
+    @abstractmethod
+    def is_sure(self, slots: Slots) -> bool:
+        """Whether the champion meets `--stop-at`. It must change nothing."""

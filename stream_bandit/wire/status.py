@@ -76,7 +76,7 @@ class Status(Summary):
     reward_wait_ms: int | None = None
     clip_rewards: bool = False
     arms_untried: int | None = None
-    #: Null unless the algorithm is split, with --stop-at. The winner is named as soon as it can stop.
+    #: Null without --stop-at. The winner is named as soon as it can stop.
     can_stop: bool | None = None
     winner: str | None = None
     # The rest is null unless the algorithm sends splits.

@@ -70,6 +70,9 @@ class Halving(SamplePlanner):
         means = self._sign * seen.means
         return Ranking(means, means - width * seen.errors, means + width * seen.errors, seen.merits)
 
+    def is_sure(self, slots: Slots) -> bool:
+        return is_sure(self.settings, Evidence(slots, self._sign))
+
     @property
     def _sign(self) -> int:
         return -1 if self.settings.minimize else 1
