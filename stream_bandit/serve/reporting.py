@@ -1,6 +1,7 @@
 """Reports are made in a process of their own, so that neither decisions nor learning wait on them.
 
-It starts with the first report. It speaks only to its parent, over pipes, and ends when those close.
+It starts with a report, and is ended when none has been wanted for a while, to give its memory back.
+It speaks only to its parent, over pipes, and ends too when those close.
 """
 
 import asyncio
@@ -11,6 +12,8 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -30,6 +33,9 @@ log = logging.getLogger(__name__)
 
 MOST_JOBS = 32
 _NICENESS = 10
+#: The process stays this long after its last job, and longer if its sums were slow to make.
+IDLE_S, _MOST_IDLE_S = 15.0, 600.0
+_IDLE_PER_WORK = 10
 
 
 class Reporter:
@@ -69,14 +75,38 @@ class ReportSetup(NamedTuple):
 
 
 class ReportProcess:
-    """One thread at a time may call `take`."""
-
     def __init__(self, setup: ReportSetup) -> None:
         self._setup = setup
         self._child: subprocess.Popen[bytes] | None = None
         self._closed = False
+        self._lock = threading.Lock()
+        self._begun: dict[int, float] = {}  # when each open job gave its first piece
+        self._longest_job_s = 0.0
+        self._idle: threading.Timer | None = None
 
     def take(self, step: JobStep) -> str | Exception | None:
+        with self._lock:
+            if self._idle:
+                self._idle.cancel()
+                self._idle = None
+            answer, now = self._ask(step), time.monotonic()
+            if isinstance(answer, str):
+                self._begun.setdefault(step.job, now)
+            else:
+                self._longest_job_s = max(self._longest_job_s, now - self._begun.pop(step.job, now))
+            if not self._begun:
+                idle_s = min(IDLE_S + _IDLE_PER_WORK * self._longest_job_s, _MOST_IDLE_S)
+                self._idle = threading.Timer(idle_s, self._end_if_idle)
+                self._idle.daemon = True
+                self._idle.start()
+            return answer
+
+    def _end_if_idle(self) -> None:
+        with self._lock:
+            if self._idle is threading.current_thread():  # else a job came while we waited for the lock
+                self._reap()
+
+    def _ask(self, step: JobStep) -> str | Exception | None:
         if self._closed:
             return Unreachable("the service is stopping")
         messages: list[object] = [step]
@@ -98,6 +128,7 @@ class ReportProcess:
         if child := self._child:
             with suppress(OSError), child:
                 child.kill()
+        self._child, self._longest_job_s = None, 0.0
 
     def close(self) -> None:
         """From any thread. The child writes nothing that lasts, so it need not finish."""

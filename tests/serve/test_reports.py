@@ -5,14 +5,18 @@ import os
 import re
 import signal
 import subprocess
+from contextlib import closing
+from functools import partial
 from unittest.mock import patch
 
 import pytest
 
+from stream_bandit.catalogue.layout import Layout
 from stream_bandit.console import pages
-from stream_bandit.serve.report_jobs import ReportJobs
-from stream_bandit.serve.reporting import MOST_JOBS, Reporter
-from stream_bandit.transport.base import Unreachable
+from stream_bandit.serve import report_jobs, reporting
+from stream_bandit.serve.report_jobs import JobStep, ReportJobs
+from stream_bandit.serve.reporting import MOST_JOBS, Reporter, ReportProcess, ReportSetup
+from stream_bandit.transport.base import Connection, Unreachable
 from stream_bandit.transport.history import HistoryCursor
 from tests.serve.site import Site, serve_in_process
 from tests.support import wait_until
@@ -88,6 +92,20 @@ def test_jobs_take_turns_and_are_bounded_and_one_that_is_given_up_is_closed():
         assert closed == [True]
 
     asyncio.run(run())
+
+
+def test_the_child_ends_once_no_job_is_open_and_comes_back_for_the_next(monkeypatch):
+    monkeypatch.setattr(reporting, "IDLE_S", 0.05)
+    monkeypatch.setattr(reporting, "_IDLE_PER_WORK", 0)
+    task = partial(report_jobs.console_arms, b"a\nb", "", Layout())
+    with closing(ReportProcess(ReportSetup(Connection("unused"), (), "warning", "text"))) as process:
+        assert "2 options" in process.take(JobStep(0, task))
+        child = process._child
+        with pytest.raises(subprocess.TimeoutExpired):
+            child.wait(0.3)
+        assert process.take(JobStep(0)) is None
+        child.wait(30)
+        assert "2 options" in process.take(JobStep(1, task))
 
 
 def test_reports_come_from_a_child_that_is_replaced_if_it_dies_and_ends_with_the_service(cli, name):
