@@ -33,7 +33,7 @@ TIMED = (
     "search",
     "million",
 )
-UNTIMED = ("memory", "steady")  # load does not move these, so they share the last ten minutes
+UNTIMED = ("memory", "steady", "report")  # load does not move these, so they share the last ten minutes
 
 
 @click.command(help=__doc__)

@@ -15,23 +15,20 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from stream_bandit.reports.model import Stretch
 
-#: From Paul Tol's bright scheme, which is made to be told apart with colour blindness.
-COLOURS = ("#aa3377", "#ccbb44", "#228833", "#ee6677", "#66ccee", "#4477aa")
-OTHERS = "#b8bfc9"
 _INK, _LINE = "#7b8494", "#3f6fd8"  # both show on a light page and on a dark one
 _POINTS = 24
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "stream-bandit", "font.size": 10.5}
 
 
 @lru_cache(16)
-def share_chart(stretches: tuple[Stretch, ...]) -> str:
+def share_chart(stretches: tuple[Stretch, ...], colours: tuple[str, ...]) -> str:
+    """The last colour is that of all other arms."""
     stretches = _pooled(stretches, 2 * _POINTS)
     views = np.array([(*each.views_of, each.views - sum(each.views_of)) for each in stretches])
     shares = np.pad(views / views.sum(axis=1, keepdims=True), ((1, 1), (0, 0)), mode="edge")
     times = [stretches[0].start, *_middles(stretches), stretches[-1].end]
     with rc_context(_STYLE):
         axes = _axes(stretches)
-        colours = [*COLOURS[: shares.shape[1] - 1], OTHERS]
         axes.stackplot(_dates(times), shares.T, colors=colours, linewidth=0)
         axes.set(ylim=(0, 1), yticks=np.linspace(0, 1, 5))
         axes.yaxis.set_major_formatter(PercentFormatter(1))

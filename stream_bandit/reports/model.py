@@ -29,6 +29,7 @@ class ArmResult:
 
 
 class Report(Overview):
+    minimize: bool = Field(False, description="Whether the lowest mean is the best.")
     stop_at: float | None = Field(None, description="How sure the run must be to stop.")
     within: float | None = Field(None, description="The share of the winner's mean that does not matter.")
     arm_counts: dict[ArmState, int] = Field({}, description="Of all arms that are held or have had a view.")

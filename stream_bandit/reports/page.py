@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from stream_bandit.reports import charts, wording
+from stream_bandit.reports import wording
 from stream_bandit.reports.model import ArmResult
 from stream_bandit.reports.reader import Findings
 from stream_bandit.reports.verdict import Verdict, condition
@@ -15,6 +15,10 @@ _FILTERS = (
     *(wording.amount, wording.chance, wording.counted, wording.length_of_time, wording.mean_text),
     *(wording.moment, wording.payload_text, wording.portion, wording.shortened, wording.visible),
 )
+
+#: From Paul Tol's bright scheme, which is made to be told apart with colour blindness.
+_COLOURS = ("#aa3377", "#ccbb44", "#228833", "#ee6677", "#66ccee", "#4477aa")
+_OTHERS = "#b8bfc9"
 
 
 class Scale(NamedTuple):
@@ -48,22 +52,28 @@ def page_values(findings: Findings, top: int, containing: str = "") -> dict[str,
     report, arms = findings.report, list(findings.arms(top + 1, containing))
     verdict = Verdict(report, "option")
     # In the order of their ids, so that an arm keeps its colour when the lead changes.
-    timeline = findings.tally.timeline(sorted(result.arm for result in findings.arms(len(charts.COLOURS))))
-    stretches = tuple(timeline.stretches)
-    drawn = len(stretches) > 1
+    timeline = findings.tally.timeline(sorted(result.arm for result in findings.arms(len(_COLOURS))))
+    stretches, colours = tuple(timeline.stretches), dict(zip(timeline.arms, _COLOURS, strict=False))
+    share_chart = reward_chart = ""
+    if len(stretches) > 1:
+        from stream_bandit.reports import charts  # which takes a second, and 30 MB
+
+        share_chart = charts.share_chart(stretches, (*colours.values(), _OTHERS))
+        reward_chart = charts.reward_chart(stretches, wording.is_rate(report))
     return {
         "report": report,
         "verdict": verdict,
+        "terms": wording.terms(report),
         "leader": next((result for result in findings.held if result.arm == verdict.leader), None),
         "arms": arms[:top],
         "more": len(arms) > top,
         "containing": containing,
         "scale": _scale(arms[:top]),
-        "colours": dict(zip(timeline.arms, charts.COLOURS, strict=False)),
-        "others": charts.OTHERS if any(each.views > sum(each.views_of) for each in stretches) else None,
+        "colours": colours,
+        "others": _OTHERS if any(each.views > sum(each.views_of) for each in stretches) else None,
         "stretches": stretches,
-        "share_chart": drawn and Markup(charts.share_chart(stretches)),
-        "reward_chart": drawn and Markup(charts.reward_chart(stretches, wording.is_rate(report))),
+        "share_chart": Markup(share_chart),
+        "reward_chart": Markup(reward_chart),
     }
 
 

@@ -9,6 +9,8 @@ from pydantic_core import from_json
 
 from stream_bandit.engine.view import Standing
 from stream_bandit.policies.registry import ALGORITHMS
+from stream_bandit.policies.traffic import TrafficPolicy
+from stream_bandit.reports.even_split import estimated_lift
 from stream_bandit.reports.model import ArmResult, ArmState
 from stream_bandit.service.config import RunConfig
 from stream_bandit.service.overview import Overview
@@ -47,6 +49,12 @@ def read_snapshot(io: SharedIO, overview: Overview, allowed: Collection[str]) ->
         run = RunState(config, dict(saved))
         status = describe(config, run, overview.state, overview.epoch, overview.updated_at)
         figures = {key: value for key, value in status if key not in _CONSUMERS_OWN}
+        settings = config.settings
+        averages = not (
+            issubclass(run.engine.policy_class, TrafficPolicy) or settings.searches or settings.half_life
+        )
+        if averages and (lift := estimated_lift(run.view)):
+            figures |= {"lift": lift.value, "lift_interval": lift.interval, "lift_measured": lift.measured}
         leaders, split = run.view.leaders(run.view.arms_held), run.view.newest_split
         shares = (
             {arm.id: float(share) for arm, share in zip(split.arms, split.shares, strict=True)}
@@ -55,6 +63,7 @@ def read_snapshot(io: SharedIO, overview: Overview, allowed: Collection[str]) ->
         )
     else:
         leaders, shares = _leaders_in(overview), {}
+    figures["minimize"] = config.settings.minimize
     if config.settings.stop_at:
         figures |= {"stop_at": config.settings.stop_at, "within": config.settings.within}
     retired = engine["stream"]["retirements"]["stamps"].keys()

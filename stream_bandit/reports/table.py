@@ -7,7 +7,16 @@ from rich.cells import cell_len
 from stream_bandit.reports.model import ArmResult, Report
 from stream_bandit.reports.reader import Findings
 from stream_bandit.reports.verdict import Verdict, condition
-from stream_bandit.reports.wording import amount, chance, counted, mean_text, payload_text, portion, shortened
+from stream_bandit.reports.wording import (
+    amount,
+    chance,
+    counted,
+    mean_text,
+    payload_text,
+    portion,
+    shortened,
+    terms,
+)
 from stream_bandit.terminal import printable
 
 _HEADER = ("ARM", "STATE", "VIEWS", "REWARD", "MEAN", "95% INTERVAL", "P(BEST)", "SHARE", "PAYLOAD")
@@ -19,10 +28,11 @@ def report_table(findings: Findings, top: int, now_ms: int) -> str:
     report, arms = findings.report, list(findings.arms(top))
     verdict, state = Verdict(report, "arm"), condition(report, now_ms)
     leader = "" if verdict.leader is None else f": {verdict.leader}"
+    words = terms(report)
+    earned = "" if words.searches else f", reward {amount(report.total_reward)}"
     blocks = [
         [
-            f"{report.name}: {counted(report.pulls, 'view')}, reward {amount(report.total_reward)}. "
-            f"{state.label}. {state.detail}",
+            f"{report.name}: {counted(report.pulls, words.view)}{earned}. {state.label}. {state.detail}",
             f"{verdict.headline}{leader}",
             verdict.standing,
             *(f"{answer.question} {answer.short}. {answer.detail}" for answer in verdict.answers),

@@ -4,12 +4,26 @@ import json
 import math
 import re
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
+from stream_bandit.policies.settings import Settings
 from stream_bandit.wire.status import Status
 
 # Control characters, and those that turn the direction of the text after them.
 _ACTING = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+class Terms(NamedTuple):
+    """A site has views that earn rewards. A search has trials that give scores."""
+
+    view: str
+    mean: str
+    searches: bool = False
+
+
+def terms(status: Status) -> Terms:
+    searches = Settings(algorithm=status.algorithm or "").searches
+    return Terms("trial", "Mean score", True) if searches else Terms("view", "Reward per view")
 
 
 def visible(text: str) -> str:

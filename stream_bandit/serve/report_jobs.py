@@ -68,7 +68,7 @@ def csv_report(overview: Overview, every_ms: int | None, reader: Callable[[], Re
     yield from csv_pieces(reader().history(overview), every_ms)
 
 
-# These two import the plotting library, which the process that decides has no use for.
+# These two import the template engine, which the process that decides has no use for.
 def console_list(overviews: list[Overview], values: dict[str, object], _: object) -> Pieces:
     from stream_bandit.console.pages import list_page
 

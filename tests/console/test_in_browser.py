@@ -68,6 +68,9 @@ def test_an_experiment_from_pasted_lines_to_its_deletion_and_then_kafka_goes_dow
         with visitors(site, "front", rates):
             expect(page.locator(".verdict")).to_contain_text(re.compile("<b>Bold</b>.*Very sure", re.S))
             expect(page.locator(".charts svg")).to_have_count(2)
+            button(page, "Find a winner and stop").click()
+            expect(page.locator(".verdict")).to_contain_text(re.compile("The winner <b>Bold</b>.*Yes", re.S))
+        assert site.decide("front")["arm"] == site.status("front")["winner"] == "<b>Bold</b>"
         assert fits(page)
 
         button(page, "Pin =1+1").click()
@@ -178,11 +181,43 @@ def test_a_wrong_admin_key_shows_nothing_and_the_right_one_does_everything(log, 
         assert fits(page)
         page.get_by_label("Name", exact=True).fill("shop")
         page.get_by_label("An amount").check()
+        page.get_by_label("Find a winner").check()
         button(page, "Start the experiment").click()
         with page.expect_download() as download:
             button(page, "Download CSV").click()
         assert download.value.path().read_text() == "start,end,arm,views,reward\n"
-        assert site.status("shop")["settings"]["reward_range"] == [0, 1000]
+        settings = site.status("shop")["settings"]
+        assert [settings[key] for key in ("reward_range", "stop_at", "within")] == [[0, 1000], 0.95, 0.05]
+
+
+def test_the_keyboard_alone_starts_an_experiment_and_changes_its_goal(log, site, page):
+    def tab_to(target):
+        expect(target).to_be_visible()
+        for _ in range(12):
+            if target.evaluate("element => element === document.activeElement"):
+                break
+            page.keyboard.press("Tab")
+        expect(target).to_be_focused(timeout=1000)
+
+    page.goto(site.root)
+    tab_to(page.get_by_role("link", name="New experiment"))
+    page.keyboard.press("Enter")
+    for label, text in (("Name", "keys"), ("Options to compare", "a\nb")):
+        tab_to(page.get_by_label(label, exact=True))
+        page.keyboard.type(text)
+    tab_to(page.get_by_label("How long after"))
+    page.keyboard.press("Home")
+    tab_to(button(page, "Start the experiment"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="keys")).to_be_visible()
+    with worker_in_process(log), visitors(site, "keys", {"a": 0.5, "b": 0.5}):
+        tab_to(button(page, "Find a winner and stop"))
+        page.keyboard.press("Enter")
+        expect(button(page, "Keep learning instead")).to_be_focused()
+        assert site.status("keys")["settings"]["stop_at"] == 0.95
+        page.keyboard.press("Space")
+        expect(button(page, "Find a winner and stop")).to_be_focused()
+        assert site.status("keys")["settings"]["stop_at"] is None
 
 
 def test_awkward_ids_stay_text_and_reach_the_service_whole(log, site, page):

@@ -4,11 +4,13 @@ import json
 import sys
 from collections import Counter
 from datetime import datetime
+from random import Random
 from unittest.mock import patch
 
 import pytest
 
 from stream_bandit.reports import tally
+from stream_bandit.transport.scan import Scanner
 from tests.reports.runs import Traffic, overview, reader_of, report, rows
 from tests.service import stored_runs
 
@@ -114,13 +116,37 @@ def test_every_groups_rows_into_whole_periods_and_keeps_the_totals(stage):
 
 
 @pytest.mark.parametrize("case", ["gauntlet", "ucb-lam"])
-def test_a_run_that_the_first_release_stored_has_its_leaders_and_one_row_for_its_past(case):
+def test_a_run_that_the_first_release_stored_has_one_row_for_its_past_and_a_history_from_then_on(case):
     stored = json.loads((stored_runs.FOLDER.with_name("format_1") / f"{case}.json").read_text())
     stage, expected = stored_runs.load(stored), stored["expected"]
     found = report(stage)
     assert {key: found[key] for key in expected} == expected
     assert found["arms"][0]["arm"] == expected["champion"] and found["arms"][0]["interval"]
     assert [(row["arm"], int(row["views"])) for row in rows(stage)] == [("", expected["pulls"])]
+
+    stage.start(**stored["settings"])
+    stage.answer(stored["open"])
+    stage.play(30)
+    found, (past, *since) = report(stage), rows(stage)
+    assert (past["arm"], int(past["views"])) == ("", expected["pulls"])
+    assert since and all(row["arm"] for row in since)
+    assert by_arm(since).total() == found["pulls"] - expected["pulls"]
+    assert by_arm([past, *since], "reward").total() == pytest.approx(found["total_reward"])
+
+
+def test_a_large_run_is_reported_as_of_its_last_amendment(stage):
+    for number in range(1500):
+        payload = {"mean": number / 1500, "text": Random(number).randbytes(400).hex()}
+        stage.log.send(stage.topics.arms, json.dumps(payload).encode(), b"a%d" % number)
+    stage.start("ucb1", memory=1500, horizon=10**6)
+    stage.play(4)
+    stage.wait(3)
+    start, end = stage.log.spans(stage.topics.state)[0]
+    *_, last = Scanner(stage.log).read(stage.topics.state, 0, start, end)
+    assert json.loads(last.value)["kind"] == "amendment"
+    found = report(stage)
+    assert by_arm(found["arms"]) == by_arm(rows(stage))
+    assert by_arm(found["arms"]).total() == stage.status().pulls >= 1500
 
 
 def test_a_users_policy_is_imported_only_if_it_is_allowed(stage, tmp_path, monkeypatch):

@@ -81,6 +81,14 @@ LEADING |= {"champion_mean": 0.05, "champion_interval": (0.04, 0.06), "can_stop"
             },
             ["The winner", "Very sure", "+25% reward", "Yes"],
         ),
+        (
+            {"champion_p_best": 0.6, "can_stop": True, "winner": "a"},
+            ["The winner", "Sure enough", "Not known", "Yes"],
+        ),
+        (
+            {"champion_p_best": 0.99, "can_stop": None},
+            ["In the lead", "Very sure", "Not known", "No need to"],
+        ),
         ({"champion": None, "champion_mean": None}, ["No results yet"]),
     ],
 )

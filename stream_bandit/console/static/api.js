@@ -17,6 +17,9 @@ export class Refusal extends Error {
 
 export const experimentPath = (name) => `v1/experiments/${encodeURIComponent(name)}`;
 
+/** The settings behind "Find a winner and stop". */
+export const STOP_WHEN_SURE = { stop_at: 0.95, within: 0.05 };
+
 export const hasKey = () => sessionStorage.getItem("admin-key") !== null;
 
 /** Returns a good answer. On a 401 it asks for the key, and tries again. */

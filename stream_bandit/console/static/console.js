@@ -1,6 +1,6 @@
 // The address says what is shown: ?experiment=NAME, ?new, or else the list.
 
-import { $, experimentPath, hasKey, pressed, request } from "./api.js";
+import { $, experimentPath, hasKey, pressed, request, STOP_WHEN_SURE } from "./api.js";
 import { showForm } from "./create.js";
 import { keepFresh, refresh } from "./live.js";
 
@@ -37,8 +37,16 @@ const actions = {
     location.assign(".");
   },
 
+  stopWhenSure: () => changeSettings(STOP_WHEN_SURE),
+  keepLearning: () => changeSettings({ stop_at: null, within: null }),
   showMore: (button) => change({ top: button.value }),
 };
+
+async function changeSettings(settings) {
+  await request(experimentPath(name)); // a PUT would create it again, had someone just deleted it
+  await request(experimentPath(name), { method: "PUT", body: JSON.stringify({ settings }) });
+  await refresh();
+}
 
 function change(values) {
   for (const [key, value] of Object.entries(values)) value ? query.set(key, value) : query.delete(key);

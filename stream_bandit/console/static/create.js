@@ -1,6 +1,6 @@
 // The form that starts an experiment.
 
-import { $, experimentPath, pressed, Refusal, request } from "./api.js";
+import { $, experimentPath, pressed, Refusal, request, STOP_WHEN_SURE } from "./api.js";
 
 let previews = 0, timer;
 
@@ -12,7 +12,7 @@ export function showForm() {
   $("file").addEventListener("input", () => ($("lines").value = ""));
   $("create-form").oninput = ({ target }) => {
     $("highest-field").hidden = $("highest").disabled = !$("amounts").checked;
-    if (target.id === "name" || target.id === "wait") return;
+    if (target.id === "name" || target.id === "wait" || target.name === "goal") return;
     clearTimeout(timer);
     timer = setTimeout(preview, 300);
   };
@@ -51,7 +51,7 @@ async function start() {
     if (error.status !== 404) throw error;
   });
   if (taken) throw new Refusal(409, `there is an experiment named ${name} already. Choose another name.`);
-  const settings = { reward_wait: $("wait").value, reward_range: [0, highest()] };
+  const settings = { reward_wait: $("wait").value, reward_range: [0, highest()], ...($("stop").checked && STOP_WHEN_SURE) };
   // The arms stay JSON text, since JavaScript would round their long numbers.
   await request(experimentPath(name), { method: "PUT", body: `{"settings": ${JSON.stringify(settings)}, "arms": ${arms}}` });
   location.assign(`?${new URLSearchParams({ experiment: name })}`);
