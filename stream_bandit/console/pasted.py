@@ -14,6 +14,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 
 _LIMITS = Limits()
+_HEADER_WITHIN = 20
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
 
 
@@ -42,10 +43,15 @@ def _stream(data: bytes) -> io.BufferedReader:
 
 
 def _has_columns(data: bytes, id_column: str) -> bool:
-    """A comma alone does not tell, since headlines have them."""
-    first = next((line for line in pieces(_stream(data), "utf-8", _LIMITS) if line.strip()), "")
-    cells = [cell.strip().strip('"').casefold() for cell in re.split("[,;|]", first)]
-    return "\t" in first.strip() or id_column.casefold() in cells or bool(_JSON.match(first))
+    """A comma alone does not tell, since headlines have them. A title may stand above a table's header."""
+    lines = (line.strip() for line in pieces(_stream(data), "utf-8", _LIMITS) if line.strip())
+    for place, line in enumerate(islice(lines, _HEADER_WITHIN)):
+        cells = [cell.strip().strip('"').casefold() for cell in re.split("[,;|\t]", line)]
+        if id_column.casefold() in cells and (len(cells) > 1 or not place):
+            return True
+        if not place and ("\t" in line or _JSON.match(line)):
+            return True
+    return False
 
 
 def _lines(data: bytes) -> Iterator[ListedArm]:

@@ -44,7 +44,7 @@ def read_snapshot(io: SharedIO, overview: Overview, allowed: Collection[str]) ->
         return LastSnapshot()
     config, saved = found
     engine = saved["engine"]
-    figures = {"pulls": engine["slots"]["settled"], "total_reward": engine["total_reward"]}
+    figures: dict[str, Any] = {"pulls": engine["slots"]["settled"], "total_reward": engine["total_reward"]}
     if config.settings.algorithm in (*ALGORITHMS, *allowed):
         run = RunState(config, dict(saved))
         status = describe(config, run, overview.state, overview.epoch, overview.updated_at)

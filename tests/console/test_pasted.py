@@ -23,10 +23,16 @@ def test_each_line_is_an_arm_whatever_it_holds(file):
     assert read(text, file) == [('[Video] "Eat, pray"; love', {}), ("{name}, hello", {}), ("Total", {})]
 
 
+def test_a_later_line_that_says_id_is_an_arm_like_the_others():
+    assert [arm.id for arm in read("HI\nID\nIL")] == ["HI", "ID", "IL"]
+
+
 @pytest.mark.parametrize(
     "given",
     [
         ['ID,title\na,"One, two"\nb,Three'],
+        ['Spring sale,\n\nid,title\na,"One, two"\nb,Three'],
+        ["sep=;\nid;title\na;One, two\nb;Three"],
         ["title\tid\r\nOne, two\ta\r\nThree\tb\r\n"],
         ['{"id": "a", "title": "One, two"}\n{"id": "b", "title": "Three"}'],
         [gzip.compress(b"sku;title\na;One, two\nb;Three\n"), "arms.csv.gz", "sku"],
