@@ -14,7 +14,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 
 _LIMITS = Limits()
-_HEADER_WITHIN = 20
+_HEADER_WITHIN = 30  # lines, as far as the catalogue looks
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
 
 

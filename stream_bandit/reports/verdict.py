@@ -112,9 +112,9 @@ class Verdict:
             return Answer(question, "Sure enough", detail, "good")
         if (p_best := report.champion_p_best) is None:
             others = counted(held - 1, f"other {self._noun}")
-            detail = f"It is clearly ahead of {beaten:,} of the {others} being compared."
             if self._clear():
-                return Answer(question, "Clearly ahead", detail, "good")
+                return Answer(question, "Clearly ahead", f"It beats the {others} being compared.", "good")
+            detail = f"It is clearly ahead of {beaten:,} of the {others} being compared."
             return Answer(question, "Still close", detail)
         word = "Very sure" if p_best >= _SURE else "Fairly sure" if p_best >= _LIKELY else "Not sure"
         detail = (
@@ -152,7 +152,10 @@ class Verdict:
             unproven = "" if report.can_stop is None else f", without becoming {self._claim()}"
             return Answer(question, "It has ended", f"{detail}{unproven}.")
         if report.can_stop is not None:
-            return Answer(question, "Not yet", f"Leave it running. It stops once it is {self._claim()}.")
+            detail = f"Leave it running. It stops once it is {self._claim()}."
+            if (report.champion_p_best or 0) >= _SURE:
+                detail += " This test is strict, and needs views of the others too."
+            return Answer(question, "Not yet", detail)
         if report.horizon:
             detail = f"It ends by itself after {counted(report.horizon, self._terms.view)}."
             return Answer(question, "Not yet", detail)

@@ -63,7 +63,7 @@ def is_rate(status: Status) -> bool:
 def mean_text(mean: float, status: Status) -> str:
     if not is_rate(status):
         return amount(mean)
-    return f"{mean:.{1 if mean >= 0.1 else 2 if mean >= 0.001 or mean <= 0 else 4}%}"
+    return f"{mean:.{1 if mean >= 0.1 else 2 if mean >= 0.001 else 4 if mean > 0 else 0}%}"
 
 
 def chance(share: float) -> str:
