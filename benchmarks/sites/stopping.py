@@ -18,6 +18,7 @@ from stream_bandit.policies.split.policy import SplitPolicy
 STOP_AT, WITHIN = 0.95, 0.05
 #: The best arm is 5.1% above all the others, so that naming any of them is wrong.
 _BEST = 1.051
+#: Among `equal` arms the rule runs with no margin, and naming any winner counts as wrong.
 HARD = ("equal", "outside", "daily", "fading", "revenue", "arrivals")
 RACES = ("headlines", "upworthy")
 LONGEST = 400 * DAY
@@ -31,20 +32,23 @@ class EvenSplit(SplitPolicy):
 
 
 def hard_case(kind, rng):
-    rates = rng.permutation([1 if kind == "equal" else _BEST, 1, 1, 1]) * 0.015
+    arms = int(rng.integers(2, 6))
+    rates = rng.permutation([1 if kind == "equal" else _BEST, *[1] * (arms - 1)]) * 0.015
     level = Level(0.4, rng.uniform(0, 2 * math.pi)) if kind in ("daily", "revenue", "arrivals") else Level()
     if kind == "fading":
         return cases.Case(Site(200, cases.DELAY, 2 * DAY, Level(fade=3 * 3600)), clicks(rates))
     if kind == "revenue":
         return cases.Case(Site(100, cases.DELAY, LONGEST, level), Sales(rates, 40, 1, 2000), 2000)
-    changes = cases.feed(4, 3 * 3600, 2 * LONGEST) if kind == "arrivals" else []
-    return cases.Case(Site(20, cases.DELAY, LONGEST, level), clicks(rates), changes=changes[:4])
+    changes = cases.feed(arms, 3 * 3600, 2 * LONGEST) if kind == "arrivals" else []
+    return cases.Case(Site(20, cases.DELAY, LONGEST, level), clicks(rates), changes=changes[:arms])
 
 
 def stop(case, rng, policy=SplitPolicy, stretch=0.12):
     """Whether it stopped, whether its claim is wrong, and the views and the loss until then."""
+    equal = not np.ptp(case.payouts.rates)
+    within = 0.0 if equal else WITHIN
     settings = Settings(
-        algorithm="split", reward_range=(0.0, case.most_reward), stop_at=STOP_AT, within=WITHIN
+        algorithm="split", reward_range=(0.0, case.most_reward), stop_at=STOP_AT, within=within
     )
     driver = SplitDriver(
         Engine(settings, policy=policy), case.visitors(rng), arms=0 if case.changes else None
@@ -56,7 +60,8 @@ def stop(case, rng, policy=SplitPolicy, stretch=0.12):
         driver.serve_period(min(end, changes[0][0]) if changes else end)
     rates = case.payouts.rates[[int(arm.arm) for arm in driver.view.leaders(1000)]]
     stopped = bool(driver.view.verdict.can_stop)
-    return stopped, stopped and rates.max() > (1 + WITHIN) * rates[0], driver.curve.pulls, driver.curve.regret
+    wrong = equal or rates.max() > (1 + within) * rates[0]
+    return stopped, stopped and wrong, driver.curve.pulls, driver.curve.regret
 
 
 def _rng(name, run, use):
