@@ -28,6 +28,7 @@ TIMED = (
     "publish",
     "gateway",
     "workers",
+    "service",
     "contest",
     "lab",
     "search",

@@ -1,5 +1,6 @@
 """A site's view of `serve`, and a `serve` in this process on the embedded log."""
 
+import re
 import threading
 from contextlib import ExitStack, contextmanager
 
@@ -59,6 +60,11 @@ class Site(httpx.Client):
 
     def metrics(self):
         return Metrics(self.get(f"{self.root}/metrics").raise_for_status().text)
+
+
+def worker_pid(process, count=1):
+    wait_until(lambda: process.stderr.count("the worker runs as process") >= count, lambda: repr(process))
+    return int(re.findall(r"the worker runs as process (\d+)", process.stderr)[-1])
 
 
 @contextmanager

@@ -8,30 +8,11 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import pytest
-
 from stream_bandit.broker.local import free_port
 from tests.end_to_end.topics import write_topic
-from tests.serve.site import SECRET, Site
+from tests.serve.site import worker_pid
 from tests.support.manual import output_of, run_page
 from tests.support.waiting import wait_until
-
-
-@pytest.fixture
-def serve(cli, name):
-    """Starts a replica on a control topic of the test's own."""
-    cli.env |= {"STREAM_BANDIT_CONTROL_TOPIC": f"{name}.control", "STREAM_BANDIT_TOKEN_SECRET": SECRET}
-
-    def start(*options, **how):
-        process = cli.spawn("serve", "--port", 0, *options)
-        return process, cli.enter_context(Site(process.metrics_port, **how))
-
-    return start
-
-
-def worker_pid(process, count=1):
-    wait_until(lambda: process.stderr.count("the worker runs as process") >= count, lambda: repr(process))
-    return int(re.findall(r"the worker runs as process (\d+)", process.stderr)[-1])
 
 
 def learned_by(site):
