@@ -12,7 +12,7 @@ import click
 from stream_bandit.broker.local import free_port
 from stream_bandit.broker.process import tethered
 from stream_bandit.demo.parts import temporary_kafka
-from stream_bandit.demo.visitors import Visitors
+from stream_bandit.demo.visitors import HttpVisitors
 from stream_bandit.errors import StreamBanditError
 
 _NAME = "headlines"
@@ -36,7 +36,7 @@ def serve_with_visitors(port: int, rate: float, seed: int) -> None:
             "--log-level=warning",
         ]
         service = stack.enter_context(tethered([*command, f"--bootstrap-servers={kafka.bootstrap}"], env=env))
-        visitors = stack.enter_context(closing(Visitors(port, seed)))
+        visitors = stack.enter_context(closing(HttpVisitors(port, seed)))
         _start(visitors, service)
         click.echo(
             f"The console is at http://127.0.0.1:{port}/\n"
@@ -51,7 +51,7 @@ def serve_with_visitors(port: int, rate: float, seed: int) -> None:
         raise StreamBanditError(f"the demo's {'`serve`' if kafka.running else 'Kafka'} has stopped")
 
 
-def _start(visitors: Visitors, service: subprocess.Popen[bytes]) -> None:
+def _start(visitors: HttpVisitors, service: subprocess.Popen[bytes]) -> None:
     deadline = time.monotonic() + _START_S
     while not visitors.start_experiment(_NAME):
         if service.poll() is not None or time.monotonic() > deadline:

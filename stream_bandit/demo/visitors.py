@@ -21,7 +21,7 @@ _MOST_EXPERIMENTS = 20
 _FAULTS = (OSError, HTTPException)
 
 
-class Visitors:
+class HttpVisitors:
     """They visit every experiment, so one that is started in the console gets traffic too."""
 
     def __init__(self, port: int, seed: int) -> None:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from stream_bandit.reports import wording
 from stream_bandit.reports.model import ArmResult
 from stream_bandit.reports.reader import Findings
-from stream_bandit.reports.verdict import Verdict, condition
+from stream_bandit.reports.verdict import Answers, condition
 
 _FILTERS = (
     *(wording.amount, wording.chance, wording.counted, wording.length_of_time, wording.mean_text),
@@ -50,7 +50,7 @@ def report_page(findings: Findings, top: int, now_ms: int) -> str:
 def page_values(findings: Findings, top: int, containing: str = "") -> dict[str, Any]:
     """What the templates of `results.html` need."""
     report, arms = findings.report, list(findings.arms(top + 1, containing))
-    verdict = Verdict(report, "option")
+    verdict = Answers(report, "option")
     # In the order of their ids, so that an arm keeps its colour when the lead changes.
     timeline = findings.tally.timeline(sorted(result.arm for result in findings.arms(len(_COLOURS))))
     stretches, colours = tuple(timeline.stretches), dict(zip(timeline.arms, _COLOURS, strict=False))

@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from stream_bandit.reports.model import ArmResult, Report
 from stream_bandit.reports.reader import Findings
-from stream_bandit.reports.verdict import Verdict, condition
+from stream_bandit.reports.verdict import Answers, condition
 from stream_bandit.reports.wording import (
     amount,
     chance,
@@ -26,7 +26,7 @@ _CELL_CHARACTERS = 48
 
 def report_table(findings: Findings, top: int, now_ms: int) -> str:
     report, arms = findings.report, list(findings.arms(top))
-    verdict, state = Verdict(report, "arm"), condition(report, now_ms)
+    verdict, state = Answers(report, "arm"), condition(report, now_ms)
     leader = "" if verdict.leader is None else f": {verdict.leader}"
     words = terms(report)
     earned = "" if words.searches else f", reward {amount(report.total_reward)}"

@@ -56,7 +56,7 @@ def condition(of: Report, now_ms: int) -> Condition:
     return Condition("Learning", "good") if of.pulls else Condition("Waiting for views", "plain")
 
 
-class Verdict:
+class Answers:
     """`noun` is what the reader calls an arm."""
 
     def __init__(self, report: Report, noun: str) -> None:

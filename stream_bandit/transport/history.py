@@ -3,14 +3,12 @@
 import logging
 from collections.abc import Iterable, Iterator
 from copy import copy
-from itertools import chain
 
 from stream_bandit.errors import StreamBanditError
 from stream_bandit.transport.base import OffsetOutOfRange, Record, TopicMissing, Transport
 from stream_bandit.transport.scan import Scanner
 from stream_bandit.wire.base import Rejected, parse
 from stream_bandit.wire.history import HistoryPage, HistoryRow
-from stream_bandit.wire.status import Status
 
 log = logging.getLogger(__name__)
 
@@ -69,22 +67,6 @@ class HistoryCursor:
         self.reward = page.reward_before + sum(row[4] for row in page.rows)
         self.serial, self._until = page.serial, page.rows[-1][1] if page.rows else self._until
         return [page]
-
-
-def read_history(transport: Transport, scanner: Scanner, topic: str, status: Status) -> Iterator[HistoryPage]:
-    """All that the topic has of the status's run, and a row of no arm for what it lacks of the totals."""
-    run = status.run or ""
-    cursor = HistoryCursor(transport, scanner, topic, run)
-    yield from chain.from_iterable(cursor.fetches())
-    if status.pulls > cursor.views:
-        totals = HistoryPage(
-            run=run,
-            serial=cursor.serial + 1,
-            views_before=status.pulls,
-            reward_before=status.total_reward,
-            rows=[],
-        )
-        yield from cursor.followed_by([totals], status.updated_at)
 
 
 def _parsed(record: Record) -> HistoryPage | None:

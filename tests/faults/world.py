@@ -16,9 +16,9 @@ from stream_bandit.service.shared_io import SharedIO
 from stream_bandit.service.store import Fenced
 from stream_bandit.transport.base import TopicSpec, Unreachable
 from stream_bandit.transport.embedded import EmbeddedTransport
-from stream_bandit.transport.history import read_history
 from stream_bandit.transport.scan import Scanner
 from stream_bandit.transport.topics import Topics
+from tests.support.history import read_history
 
 TOPICS = Topics("x")
 REWARD_WAIT_S = 2

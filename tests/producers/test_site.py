@@ -8,11 +8,11 @@ from stream_bandit.limits import Limits
 from stream_bandit.wire.splits import ArmShare, SplitPart
 from stream_bandit.wire.stamps import ArmRecord, Stamp
 from stream_bandit_producers.simulator import SimulatorOptions
-from stream_bandit_producers.simulator.levels import Level
+from stream_bandit_producers.simulator.levels import LevelNow
 from stream_bandit_producers.simulator.site import SimulatedSite
 from stream_bandit_producers.simulator.truth import TrueMeans
 
-FLAT = Level()
+FLAT = LevelNow()
 ARMS = [(0.75, {"mean": 0.02}), (0.25, {"mean": 0.01})]
 
 
@@ -85,14 +85,14 @@ def test_views_are_reported_at_once_and_their_rewards_after_the_delay():
 )
 def test_the_level_scales_the_reward_above_the_bottom_of_its_range(payload, reward_range, best, mean, lost):
     site = site_of([(1.0, payload)], best, rate=40_000, per_pull=True)
-    views, sums = tally(play(site, 0, 1, Level(1.4, reward_range)))
+    views, sums = tally(play(site, 0, 1, LevelNow(1.4, reward_range)))
     assert sums[0] / views[0] == pytest.approx(mean, rel=0.04)
     assert site.regret / site.views == pytest.approx(lost)
 
 
 def test_the_level_swings_once_a_day():
     options = SimulatorOptions(swing=0.4, day=100)
-    assert [Level.at(at, options, None).factor for at in (0, 25, 75, 125)] == pytest.approx(
+    assert [LevelNow.at(at, options, None).factor for at in (0, 25, 75, 125)] == pytest.approx(
         [1, 1.4, 0.6, 1.4]
     )
 

@@ -10,7 +10,7 @@ from stream_bandit.reports.model import Report
 from stream_bandit.reports.page import report_page
 from stream_bandit.reports.spreadsheet import csv_pieces
 from stream_bandit.reports.table import report_table
-from stream_bandit.reports.verdict import Verdict, condition
+from stream_bandit.reports.verdict import Answers, condition
 from stream_bandit.wire.history import HistoryPage
 from tests.reports.runs import AWKWARD, overview, reader_of, report, rows
 
@@ -93,7 +93,7 @@ LEADING |= {"champion_mean": 0.05, "champion_interval": (0.04, 0.06), "can_stop"
     ],
 )
 def test_the_words_claim_no_more_than_the_figures(fields, words):
-    verdict = Verdict(Report(**LEADING | fields), "option")
+    verdict = Answers(Report(**LEADING | fields), "option")
     assert [verdict.headline, *(answer.short for answer in verdict.answers)] == words
     assert not any("100%" in answer.detail for answer in verdict.answers)
 

@@ -7,9 +7,9 @@ from unittest.mock import patch
 
 from stream_bandit.engine import history
 from stream_bandit.errors import StreamBanditError
-from stream_bandit.transport.history import read_history
 from stream_bandit.transport.scan import Scanner
 from tests.service.stored_runs import load
+from tests.support.history import read_history
 
 MEANS = {f"a{i}": i / 8 for i in (3, 7, 1, 4, 2, 5)}
 

@@ -8,7 +8,7 @@ import numpy as np
 from stream_bandit.catalogue.rewards import Distribution
 from stream_bandit.wire.rewards import Report
 from stream_bandit_producers.orders import TakenOrder
-from stream_bandit_producers.simulator.levels import Level
+from stream_bandit_producers.simulator.levels import LevelNow
 from stream_bandit_producers.simulator.options import SimulatorOptions
 
 
@@ -23,7 +23,7 @@ class RewardDraws:
         self._bits = np.random.PCG64(0)
         self._rng = np.random.Generator(self._bits)
 
-    def reports(self, order: TakenOrder[Payout], seq: int, count: int, level: Level) -> list[Report]:
+    def reports(self, order: TakenOrder[Payout], seq: int, count: int, level: LevelNow) -> list[Report]:
         options, rng, (pays, turn) = self._options, self._rng, order.terms
         pays = level.of(pays)
         self._reseed(f"{options.seed} {turn} {seq} {order.arm}")

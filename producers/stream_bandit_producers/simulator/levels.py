@@ -10,7 +10,7 @@ from stream_bandit.catalogue.rewards import Bernoulli, Distribution, Gaussian, O
 from stream_bandit_producers.simulator.options import SimulatorOptions
 
 
-class Level(NamedTuple):
+class LevelNow(NamedTuple):
     """It multiplies the chance of any reward above the bottom of the range, or a Gaussian arm's mean."""
 
     factor: float = 1.0
@@ -19,7 +19,7 @@ class Level(NamedTuple):
     @classmethod
     def at(
         cls, unix_s: float, options: SimulatorOptions, reward_range: tuple[float, float] | None
-    ) -> "Level":
+    ) -> "LevelNow":
         """By the time of day alone, so that several simulators agree."""
         return cls(1 + options.swing * math.sin(2 * math.pi * unix_s / options.day), reward_range)
 

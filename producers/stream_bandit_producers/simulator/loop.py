@@ -17,7 +17,7 @@ from stream_bandit_producers.assignment import AssignedOrders
 from stream_bandit_producers.orders import OrderSource
 from stream_bandit_producers.reports import ReportsDue, ReportWriter
 from stream_bandit_producers.simulator.following import RunReader
-from stream_bandit_producers.simulator.levels import Level
+from stream_bandit_producers.simulator.levels import LevelNow
 from stream_bandit_producers.simulator.options import SimulatorOptions
 from stream_bandit_producers.simulator.serving import OrderServer
 from stream_bandit_producers.simulator.site import SimulatedSite
@@ -118,7 +118,7 @@ class Simulator:
 
     def _serve(self) -> None:
         now, unix_s, status = time.monotonic(), self._clock(), self._reader.status
-        level = Level.at(unix_s, self._options, status.reward_range if status else (0.0, 1.0))
+        level = LevelNow.at(unix_s, self._options, status.reward_range if status else (0.0, 1.0))
         self._writer.write(self._server.step(now, unix_s * 1000, level))
         self._site.expects_splits = status is not None and status.split_offset is not None
         if self._reader.caught_up and now >= self._site.due_at():

@@ -11,7 +11,7 @@ from stream_bandit_producers.orders import OrderSource, TakenOrder, TakenOrders
 from stream_bandit_producers.rate_limit import RateLimit
 from stream_bandit_producers.reports import ReportsDue
 from stream_bandit_producers.simulator.draws import Payout, RewardDraws
-from stream_bandit_producers.simulator.levels import Level
+from stream_bandit_producers.simulator.levels import LevelNow
 from stream_bandit_producers.simulator.options import SimulatorOptions
 from stream_bandit_producers.simulator.truth import TrueMeans
 
@@ -23,7 +23,7 @@ _REPORTS_PER_STEP = 2000
 _PER_PULL_STRETCH = 500
 # Under --rate, open orders take turns this many times a second.
 _TURNS_PER_S = 200
-_FLAT = Level()
+_FLAT = LevelNow()
 
 
 class OrderServer:
@@ -35,7 +35,7 @@ class OrderServer:
         self._stretch = _PER_PULL_STRETCH if options.per_pull else 2**63
         if options.rate:
             self._stretch = min(self._stretch, max(1, int(options.rate / _TURNS_PER_S)))
-        self._delayed: deque[tuple[float, TakenOrder[Payout], int, int, Level]] = deque()
+        self._delayed: deque[tuple[float, TakenOrder[Payout], int, int, LevelNow]] = deque()
         self._turns: Counter[str] = Counter()
         self._due = ReportsDue()
         self.orders: TakenOrders[Payout] = TakenOrders(MOST_ORDERS)
@@ -65,7 +65,7 @@ class OrderServer:
         delayed_at = self._delayed[0][0] if self._delayed else math.inf
         return min(delayed_at, self._rate_limit.next_at) if self._can_serve() else delayed_at
 
-    def step(self, now: float, now_ms: float, level: Level = _FLAT) -> ReportsDue:
+    def step(self, now: float, now_ms: float, level: LevelNow = _FLAT) -> ReportsDue:
         reports, delayed = self._due.reports, self._delayed
         while delayed and delayed[0][0] <= now and len(reports) < _REPORTS_PER_STEP:
             _, order, seq, count, then = delayed.popleft()
@@ -86,7 +86,7 @@ class OrderServer:
     def _can_serve(self) -> bool:
         return bool(self.orders.by_id) and len(self._delayed) < MOST_DELAYED
 
-    def _serve(self, order: TakenOrder[Payout], now: float, level: Level) -> None:
+    def _serve(self, order: TakenOrder[Payout], now: float, level: LevelNow) -> None:
         if order.arm in self._truth.retired:
             self._say([{"order": order.id, "gone": True}], order.source)
             self.orders.close(order)

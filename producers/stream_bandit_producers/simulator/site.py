@@ -17,7 +17,7 @@ from pydantic_core import from_json
 from stream_bandit.catalogue.rewards import Distribution, NoDistribution, Outcomes, distribution
 from stream_bandit.limits import Limits
 from stream_bandit.wire.rewards import Report
-from stream_bandit_producers.simulator.levels import Level, chance_of_other_than, rewards_other_than
+from stream_bandit_producers.simulator.levels import LevelNow, chance_of_other_than, rewards_other_than
 from stream_bandit_producers.simulator.options import SimulatorOptions
 from stream_bandit_producers.simulator.truth import TrueMeans
 from stream_bandit_producers.splits import CountedView, SplitReplica
@@ -67,7 +67,7 @@ class SimulatedSite:
     def due_at(self) -> float:
         return self._due_at if self.replica.newest or self.expects_splits or self._delayed else math.inf
 
-    def step(self, now: float, level: Level) -> list[Report]:
+    def step(self, now: float, level: LevelNow) -> list[Report]:
         if now < self._due_at:
             return []
         self._due_at = now + _STEP_S
@@ -99,7 +99,7 @@ class SimulatedSite:
     def has_delayed(self) -> bool:
         return bool(self._delayed)
 
-    def _serve(self, split: WholeSplit, now: float, level: Level) -> None:
+    def _serve(self, split: WholeSplit, now: float, level: LevelNow) -> None:
         low = (level.reward_range or _NO_RANGE)[0]
         silent = None if self._options.per_pull or level.reward_range is None else low
         if split is not self._split:
