@@ -12,16 +12,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from matplotlib.figure import Figure as Canvas
-from regret_cases import CONTESTS, Bench, Case
+from regret_cases import CONTESTS, Bench, Case, means_of
 
-# Instance, M, and the reference: Thompson sampling with every arm and one draw a pull, at T = 10^6.
+# Each with the best of three peers that hold every arm, and that peer's regret in runs of its own.
 SUITE = [
-    ("linear:30", 4, 97),
-    ("close:100", 8, 5_583),
-    ("needle:100", 4, 3_766),
-    ("clicks:2000", 32, 20_811),
-    ("contest 540", 32, 69_277),
-    ("contest 689", 32, 80_075),
+    (Case("linear:30", 4), "Thompson", 97),
+    (Case("close:100", 8), "MOSS", 5_169),
+    (Case("needle:100", 4), "MOSS", 3_694),
+    (Case("clicks:2000", 32), "greedy", 6_106),
+    (Case("contest 540", 32), "MOSS", 44_794),
+    (Case("contest 689", 32), "MOSS", 43_674),
+    (Case("standout:10000", 200, 500_000), "MOSS", 50_399),
 ]
 # Heading, what differs from the case, and seeds.
 BASELINES = [
@@ -31,8 +32,9 @@ BASELINES = [
     ("KL-UCB", {"algorithm": "kl-ucb"}, 3),
     ("MOSS", {"algorithm": "moss"}, 3),
     ("Thompson", {"algorithm": "thompson"}, 3),
+    ("Subsampled greedy", {"algorithm": "greedy"}, 30),
 ]
-THOMPSON_SEEDS = 5
+PEER_SEEDS = 5
 AWAY = [
     Case("linear:10", 2, 10**4),
     Case("linear:50", 2, 10**8),
@@ -48,6 +50,15 @@ AWAY = [
     Case("pareto:500", 16, 10**6),
     Case("two-level:60", 2, 10**6),
 ]
+OUTLIERS = [
+    Case("standout:1000", 32, 10**5),
+    Case("slight:1000", 32, 10**6),
+    Case("hit:1000", 32, 10**6),
+    Case("towering:10000", 200, 10**6),
+    Case("podium:10000", 200, 10**6),
+    Case("standout:100000", 1000, 10**7),
+]
+SHORT = [Case("linear:10000", 32, 50_000), Case("close:5000", 32, 20_000), Case("clicks:20000", 32, 10**5)]
 DOUBLING = [("linear:32", 10**6), ("close:64", 10**5), ("needle:32", 10**5), ("clicks:128", 10**6)]
 
 
@@ -58,19 +69,23 @@ def table(headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
-def suite_cases(bench: Bench) -> list[tuple[Case, int]]:
+def suite_cases(bench: Bench) -> list[tuple[Case, str, int]]:
     """Without `--data`, the contests are left out."""
-    return [(Case(name, m), listed) for name, m, listed in SUITE if bench.data or name not in CONTESTS]
+    return [row for row in SUITE if bench.data or row[0].instance not in CONTESTS]
 
 
 def given(bench: Bench, seeds: int, horizon_given: bool = True) -> None:
     rows, ratios = [], []
-    for case, listed in suite_cases(bench):
-        ours = bench.measure(replace(case, horizon_given=horizon_given), seeds)
+    for case, peer, listed in suite_cases(bench):
+        # Small instances are quick, and their rare bad runs need many seeds to show.
+        small = len(means_of(case.instance, bench.data)) <= 100
+        ours = bench.measure(replace(case, horizon_given=horizon_given), seeds * (5 if small else 1))
         ratios.append(ours.mean / listed)
-        rows.append([case.instance, case.memory, ours, f"{listed:,}", f"{ratios[-1]:.2f}", ours.passes])
+        rows.append(
+            [case.instance, case.memory, ours, f"{listed:,} ({peer})", f"{ratios[-1]:.2f}", ours.passes]
+        )
     rows.append(["geometric mean", "", "", "", f"**{statistics.geometric_mean(ratios):.2f}**", ""])
-    table(["Instance", "M", "Regret", "Reference", "Ratio", "Most passes"], rows)
+    table(["Instance", "M", "Regret", "Best peer", "Ratio", "Most passes"], rows)
 
 
 def endless(bench: Bench, seeds: int) -> None:
@@ -79,10 +94,10 @@ def endless(bench: Bench, seeds: int) -> None:
 
 def ascending(bench: Bench, seeds: int) -> None:
     rows = []
-    for case, _ in suite_cases(bench):
+    for case in [*(row[0] for row in suite_cases(bench)), *SHORT]:
         random, rising = (bench.measure(replace(case, ascending=one), seeds) for one in (False, True))
-        rows.append([case.instance, rising, f"{rising.mean / random.mean:.2f}"])
-    table(["Instance", "Ascending order", "Over random order"], rows)
+        rows.append([case.instance, f"{case.pulls:,}", rising, f"{rising.mean / random.mean:.2f}"])
+    table(["Instance", "T", "Ascending order", "Over random order"], rows)
 
 
 def baselines(bench: Bench, seeds: int) -> None:
@@ -91,19 +106,27 @@ def baselines(bench: Bench, seeds: int) -> None:
         (
             [case.instance]
             + [bench.measure(replace(case, **change), min(few, seeds)) for _, change, few in BASELINES]
-            for case, _ in suite_cases(bench)
+            for case, _, _ in suite_cases(bench)
         ),
     )
 
 
-def away(bench: Bench, seeds: int) -> None:
+def beside(peer: str, cases: list[Case], bench: Bench, seeds: int) -> None:
     rows = []
-    for case in AWAY:
+    for case in cases:
         ours = bench.measure(case, seeds)
-        theirs = bench.measure(replace(case, algorithm="thompson"), min(THOMPSON_SEEDS, seeds))
+        theirs = bench.measure(replace(case, algorithm=peer), min(PEER_SEEDS, seeds))
         pulls = f"10^{len(str(case.pulls)) - 1}"
         rows.append([case.instance, case.memory, pulls, ours, theirs, f"{ours.mean / theirs.mean:.2f}"])
-    table(["Instance", "M", "T", "`gauntlet`", "`thompson`", "Ratio"], rows)
+    table(["Instance", "M", "T", "`gauntlet`", f"`{peer}`", "Ratio"], rows)
+
+
+def away(bench: Bench, seeds: int) -> None:
+    beside("thompson", AWAY, bench, seeds)
+
+
+def outliers(bench: Bench, seeds: int) -> None:
+    beside("moss", OUTLIERS, bench, seeds)
 
 
 def memory(bench: Bench, seeds: int, plot: Path | None = None) -> None:
@@ -112,7 +135,7 @@ def memory(bench: Bench, seeds: int, plot: Path | None = None) -> None:
     for instance, pulls in DOUBLING:
         sizes = [2**power for power in range(1, int(instance.partition(":")[2]).bit_length())]
         figures = [bench.measure(Case(instance, size, pulls), seeds) for size in sizes]
-        theirs = bench.measure(Case(instance, 2, pulls, "thompson"), min(THOMPSON_SEEDS, seeds))
+        theirs = bench.measure(Case(instance, 2, pulls, "thompson"), min(PEER_SEEDS, seeds))
         before, after = max(itertools.pairwise(figures), key=lambda pair: pair[1].mean / pair[0].mean)
         error = math.hypot(before.error, after.error) / before.mean
         rise = f"{after.mean / before.mean - 1:+.0%} ± {error:.0%}"
@@ -143,7 +166,9 @@ def passes(bench: Bench, seeds: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (given, endless, ascending, baselines, away, memory, passes)}
+    parts = {
+        part.__name__: part for part in (given, endless, ascending, baselines, outliers, away, memory, passes)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(parts)} (default: all)")
     parser.add_argument("--data", type=Path, help="the folder with the caption contests' summaries")

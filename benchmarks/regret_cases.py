@@ -1,5 +1,6 @@
 """The instances of the regret benchmark, and how one case is measured."""
 
+import heapq
 import json
 import math
 from dataclasses import asdict, dataclass
@@ -31,6 +32,11 @@ SHAPES = {
     "sure": lambda x: 0.95 + 0.049 * x,
     "pareto": lambda x: 0.02 / np.cbrt(1 - x + 1 / len(x)),
     "two-level": lambda x: np.where(x == 1, 0.45, np.where(x > 0.5, 0.3, 0.1)),
+    "standout": lambda x: np.r_[0.5, np.linspace(0.3, 0.01, len(x) - 1)],
+    "slight": lambda x: np.r_[0.38, np.linspace(0.3, 0.01, len(x) - 1)],
+    "towering": lambda x: np.r_[0.8, np.linspace(0.3, 0.01, len(x) - 1)],
+    "podium": lambda x: np.r_[0.6, 0.5, 0.45, np.linspace(0.3, 0.01, len(x) - 3)],
+    "hit": lambda x: np.r_[0.1, np.linspace(0.03, 0.005, len(x) - 1)],
 }
 
 
@@ -68,9 +74,29 @@ def means_of(instance: str, data: Path | None) -> np.ndarray:
     return np.array([distribution(arm.payload).mean for arm in found])
 
 
+def subsampled_greedy(means: np.ndarray, pulls: int, rng: np.random.Generator) -> float:
+    """The regret of trying √T random arms once, and then always the best mean (Bayati et al., 2020)."""
+    chosen = rng.permutation(means)[: math.isqrt(pulls)].tolist()
+    # Among equal means, the arm that has waited longest goes first.
+    queue = [(-float(rng.random() < mean), arm, 1, mean) for arm, mean in enumerate(chosen)]
+    heapq.heapify(queue)
+    made, earned = len(chosen), sum(chosen)
+    while made < pulls:
+        worth, _, count, mean = heapq.heappop(queue)
+        # So many pulls cannot take the lead from it, even if they all fail.
+        safe = int(count * (worth / queue[0][0] - 1)) if queue[0][0] else count * bool(worth)
+        more = min(max(safe, 1), pulls - made)
+        total = round(-worth * count) + int(rng.binomial(more, mean))
+        made, earned = made + more, earned + more * mean
+        heapq.heappush(queue, (-total / (count + more), made, count + more, mean))
+    return pulls * means.max() - earned
+
+
 def run_once(case: Case, means: np.ndarray, seed: int) -> tuple[float, int, int]:
     """Regret, passes and rounds at `case.pulls`, with Bernoulli rewards."""
     rng = np.random.default_rng([HELD_OUT, seed])
+    if case.algorithm == "greedy":
+        return subsampled_greedy(means, case.pulls, rng), 1, 0
     stream = (np.sort(means) if case.ascending else rng.permutation(means)).tolist()
     settings = Settings(
         algorithm=case.algorithm,

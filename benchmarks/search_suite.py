@@ -26,14 +26,14 @@ ROWS = [
     ("contest 689", None, 200_000),
     ("contest 540", None, 200_000),
     ("close:100", None, 20_000),
-    ("standout", None, 200_000),
+    ("standout:10000", None, 200_000),
 ]
 
 
 def arms_of(instance, data):
     if instance == "normal:20000":
         return np.array([NormalDist(0.5, 0.1).inv_cdf((arm + 0.5) / 20_000) for arm in range(20_000)])
-    return np.r_[0.5, np.linspace(0.3, 0.01, 9_999)] if instance == "standout" else means_of(instance, data)
+    return means_of(instance, data)
 
 
 def totals(rng, means, sigma, pulls):

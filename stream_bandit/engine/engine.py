@@ -33,7 +33,8 @@ from stream_bandit.errors import InputError
 from stream_bandit.limits import Limits
 from stream_bandit.policies.base import NewPass, Policy, Pull, Read, Resizable, Stop
 from stream_bandit.policies.registry import load_policy
-from stream_bandit.policies.searching import Ranking, Sample, SearchPolicy
+from stream_bandit.policies.sampling import Sample, SamplingPolicy
+from stream_bandit.policies.searching import Ranking, SearchPolicy
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.traffic import Estimates, Pacing, Split, TrafficPolicy, Verdict
 from stream_bandit.wire.arms import parse_prior
@@ -90,7 +91,7 @@ class Engine:
     @property
     def sample(self) -> Sample | None:
         """The records that may enter a slot, if not all."""
-        return self._policy.sample(self._read_arrivals) if isinstance(self._policy, SearchPolicy) else None
+        return self._policy.sample(self._read_arrivals) if isinstance(self._policy, SamplingPolicy) else None
 
     def set_time(self, now: float, pacing: Pacing) -> None:
         """In seconds, on any one clock. Only splits need it."""
@@ -130,7 +131,7 @@ class Engine:
     def begin_pass(self, spans: Mapping[int, tuple[int, int]]) -> None:
         """Start at each partition's (start, end) offsets. Raises `InputError` if the run cannot work."""
         # A sample that came up empty has counted the arms better than the offsets can.
-        if not (self.rounds or (self.sample and self.stream.pass_arms)):
+        if not (self.rounds or (isinstance(self._policy, SamplingPolicy) and self.stream.pass_arms)):
             count = self.settings.arm_count or sum(end - start for start, end in spans.values())
             if count:
                 self.policy_class.check(self.settings, count)

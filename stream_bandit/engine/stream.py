@@ -12,7 +12,7 @@ from itertools import islice
 
 from stream_bandit.engine.slots import SlotTable
 from stream_bandit.engine.stored import CursorState, RetirementsState, StreamState
-from stream_bandit.policies.searching import Sample
+from stream_bandit.policies.sampling import Sample
 from stream_bandit.wire.stamps import ArmRecord, Retirements, Stamp
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_bandit.engine.interval import interval
 from stream_bandit.engine.progress import OpenOrder, OpenSplit
-from stream_bandit.policies.searching import Sample
+from stream_bandit.policies.sampling import Sample
 from stream_bandit.policies.traffic import TrafficPolicy, Verdict
 
 if TYPE_CHECKING:

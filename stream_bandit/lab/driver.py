@@ -26,6 +26,7 @@ class RunScore:
     pass_starts: list[int]  # the pulls settled when each pass began
     rounds: int
     peak_arms_held: int
+    arms_untried: int
     curve: Floats  # the regret at each mark
 
 
@@ -139,6 +140,7 @@ class ScoringDriver(Driver):
             pass_starts=self.pass_starts,
             rounds=self.view.rounds,
             peak_arms_held=self.view.peak_arms_held,
+            arms_untried=self.view.arms_untried,
             curve=self.curve.values(),
         )
 

@@ -28,7 +28,13 @@ def table(results: Sequence[Result], holding_all: Collection[str]) -> str:
         ]
         for result in results
     ]
-    return _aligned([header, *rows], text_columns={0})
+    notes = [
+        f"{result.algorithm} never tried {amount(result.arms_untried_mean)} of the {result.arms:,} arms"
+        + (", on average" if result.runs > 1 else "")
+        for result in results
+        if result.arms_untried_mean
+    ]
+    return "\n".join([_aligned([header, *rows], text_columns={0}), *([""] if notes else []), *notes])
 
 
 def timing_table(results: Sequence[Result]) -> str:

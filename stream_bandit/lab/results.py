@@ -16,6 +16,7 @@ from stream_bandit.policies.settings import Settings
 FIELDS = (
     *("algorithm", "memory", "arms", "horizon", "runs", "regret_mean", "regret_median", "regret_stderr"),
     *("simple_regret_mean", "passes_max", "rounds_mean", "peak_arms_held", "best_arm_rate"),
+    "arms_untried_mean",
 )
 TIMING_FIELDS = ("simulated_seconds", "learning_share", "pass_seconds", "lost_mean", "lost_stderr")
 
@@ -42,6 +43,8 @@ class Result:
     peak_arms_held: int
     #: The share of runs whose final champion has the best mean.
     best_arm_rate: float
+    #: The arms that a run never pulled.
+    arms_untried_mean: float
     #: Each run's regret. Run i of every algorithm met the arms in the same order.
     regrets: tuple[float, ...] = field(repr=False)
     #: The median pull at which each pass began, over the runs that began it.
@@ -80,6 +83,7 @@ def summarise(
         rounds_mean=_mean([run.rounds for run in runs]),
         peak_arms_held=max(run.peak_arms_held for run in runs),
         best_arm_rate=_mean([run.champion >= 0 and run.simple_regret == 0 for run in runs]),
+        arms_untried_mean=_mean([run.arms_untried for run in runs]),
         regrets=tuple(regrets),
         pass_starts=tuple(float(np.median(one)) for one in _by_pass([run.pass_starts for run in runs])),
         curve_pulls=tuple(marks),

@@ -21,6 +21,7 @@ SMALL = "--instance linear:8 --memory 3 --horizon 2000 --runs 2 --seed 1"
 FIELDS = [
     *("algorithm", "memory", "arms", "horizon", "runs", "regret_mean", "regret_median", "regret_stderr"),
     *("simple_regret_mean", "passes_max", "rounds_mean", "peak_arms_held", "best_arm_rate"),
+    "arms_untried_mean",
 ]
 
 
@@ -39,6 +40,14 @@ def test_json_has_exactly_the_documented_fields_and_the_figures_of_the_python_in
         {field: getattr(result, field) for field in FIELDS} for result in results
     ]
     assert done.stderr == ""
+
+
+def test_arms_that_were_never_tried_are_counted_under_the_table(command):
+    short = "--instance linear:1000 --horizon 2000 --runs 1 --seed 1 --algorithm gauntlet"
+    untried = json.loads(command(f"{short} --json").stdout)["arms_untried_mean"]
+    assert 500 < untried < 1000
+    assert f"gauntlet never tried {untried:.0f} of the 1,000 arms\n" in command(short).stdout
+    assert "never tried" not in command(SMALL).stdout
 
 
 def test_traffic_adds_the_timing_fields(command):

@@ -95,8 +95,34 @@ def test_reading_stops_when_the_horizon_cannot_pay_for_it(memory):
     assert world.regret < 500  # reading on would cost about 4,900
 
 
-def test_a_first_pass_that_fits_the_horizon_is_finished():
-    assert len(gauntlet("linear:2000", horizon=20_000).run().pulls) == 2000
+def test_a_first_pass_that_pays_is_finished():
+    assert len(gauntlet("linear:2000", horizon=10**5).run().pulls) == 2000
+
+
+@pytest.mark.parametrize("memory", [4, 200])
+def test_a_horizon_too_short_for_every_arm_samples_the_whole_stream(memory):
+    means = np.sort(instance_means("linear:4000"))
+    worlds = [World("gauntlet", means, memory=memory, horizon=20_000, seed=seed).run() for seed in range(3)]
+    assert np.mean([world.regret for world in worlds]) < 1000  # the start of the stream costs 15,000
+    for world in worlds:
+        assert {arm // 1000 for arm in world.pulls} == {0, 1, 2, 3}
+        assert world.engine.view.arms_untried == 4000 - len(world.pulls) > 2000
+
+
+def test_a_sample_that_is_empty_because_the_arms_were_overcounted_is_followed_by_another():
+    world = gauntlet("linear:30", horizon=2000, arm_count=10**8).run()
+    assert (world.pulls.total(), len(world.pulls)) == (2000, 30)
+
+
+@pytest.mark.parametrize(("outliers", "crowd"), [([0.5], 0.3), ([0.6, 0.45], 0.3), ([0.1], 0.03)])
+def test_an_outlier_is_found_among_many_arms(outliers, crowd):
+    means = [*outliers, *np.linspace(crowd / 30, crowd, 500)]
+    horizon = round(40_000 / crowd)
+    worlds = [
+        World("gauntlet", shuffled(means, seed), memory=32, horizon=horizon, seed=seed).run()
+        for seed in range(8)
+    ]
+    assert sum(world.means[world.champion] == outliers[0] for world in worlds) >= 7
 
 
 def test_a_raised_horizon_brings_further_passes():
@@ -188,7 +214,7 @@ def test_neither_the_pass_nor_a_flood_of_arrivals_starves(memory):
 
 def test_a_retired_champion_with_no_good_heir_sets_off_a_pass():
     world = steady("gauntlet", [0.8, 0.75, 0.1, 0.1], memory=2, horizon=10**7).run(until=8 * 10**6)
-    assert world.held == (0, 3)
+    assert 1 not in world.held
     world.retire(0)
     assert world.run().champion == 1
 

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.search_suite import gaps, halving, sequential_halving
 from stream_bandit import InputError, simulate
-from stream_bandit.policies.searching import Sample
+from stream_bandit.policies.sampling import Sample
 from stream_bandit.policies.settings import FIRST_SETTINGS, Settings, stored_settings
 from tests.policies.world import World, shuffled, steady
 

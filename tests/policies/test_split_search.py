@@ -1,5 +1,6 @@
 """`split` with more arms than slots, and with arms that come and go."""
 
+import gc
 import json
 import tracemalloc
 
@@ -87,8 +88,10 @@ def test_past_counts_lead_to_the_best_arm_of_a_catalogue_that_traffic_could_neve
 def test_memory_and_the_snapshot_grow_neither_with_the_arms_nor_with_time():
     def sizes(arms, hours):
         run = site(np.random.default_rng(0).uniform(0.1, 0.3, arms), memory=50, traffic=200, wait=1)
+        gc.collect()  # empties Python's free lists, which earlier tests have filled
         tracemalloc.start()
         run.run_until(hours * HOUR)
+        gc.collect()
         own = [tracemalloc.Filter(True, f"*/{package}/*") for package in ("engine", "policies")]
         held = sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces(own).traces)
         tracemalloc.stop()

@@ -63,10 +63,21 @@ def test_format_1_topics_open_whole_and_run_to_the_horizon(path):
     assert "a1" not in {order["arm"] for order in stage.ordered}
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("gauntlet")])
 def test_a_stored_run_goes_on_with_the_orders_that_its_release_made(case):
     stored = stored_run(case)
     assert next_rounds(stored) == stored["next"]
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.startswith("gauntlet")])
+def test_a_run_stored_under_other_constants_keeps_its_arms_its_plan_and_its_open_orders(case):
+    stored = stored_run(case)
+    stage, before = load(stored), snapshot_of(stored)["engine"]
+    stage.start(**stored["settings"])
+    after = stage.consumer.run.engine.save()
+    assert after["policy"].items() >= before["policy"].items()
+    assert after["slots"]["columns"] == before["slots"]["columns"]
+    assert next_rounds(stored)[0] == stored["next"][0]
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case != "subclass"])

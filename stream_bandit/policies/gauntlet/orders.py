@@ -17,6 +17,7 @@ class OrderSizes:
     def __init__(self, settings: Settings, slots: Slots) -> None:
         self._growth, self._min_order = settings.batch_growth, settings.min_order
         self._remaining = remaining = slots.remaining
+        self._settled = slots.settled
         # Some of the horizon is left for arms that have yet to arrive.
         self._largest = min(
             c.HALF_LIFE_STEP * (settings.half_life or math.inf), max(remaining / 2, slots.settled / 100)
@@ -46,10 +47,13 @@ class OrderSizes:
         return counts
 
     def for_champion(self, pulls: float, on_trial: Floats, allowance: float) -> float:
-        """During trials, whose pulls are `on_trial`, only enough to stay the best measured arm."""
+        """During trials, whose pulls are `on_trial`, only enough to be well measured.
+
+        A lucky champion with few pulls would raise the target, and so evict arms that are better.
+        """
         if not on_trial.size:
             return self._batch(pulls)
-        behind = max(float(on_trial.max()), allowance / 2) - pulls
+        behind = max(float(on_trial.max()), allowance, c.CHAMPION_SHARE * self._settled) - pulls
         return min(self._batch(pulls), max(math.ceil(behind), 0))
 
     def while_alone(self, pulls: float, so_far: float) -> float:

@@ -5,9 +5,10 @@ from enum import Enum, auto
 
 import numpy as np
 
-from stream_bandit.policies.base import Floats, Indices, Policy, Resizable, Slots, Stream
+from stream_bandit.policies.base import Floats, Indices, Resizable, Slots, Stream
 from stream_bandit.policies.gauntlet import constants as c
 from stream_bandit.policies.gauntlet.trial import Challengers, Score
+from stream_bandit.policies.sampling import Sample, SamplingPolicy
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.stored import stored
 
@@ -25,8 +26,8 @@ IN_PASS = (Phase.SEARCHING, Phase.FINISHING)
 SEARCH_PAYS = (Phase.SEARCHING, Phase.PAUSED)
 
 
-@stored()
-class PassPlanner(Policy, Resizable):
+@stored(sample_salt=2, sample_from=2, sample_to=2)
+class PassPlanner(SamplingPolicy, Resizable):
     allowance: float  # of this pass
     credit: float = 0.0  # the allowance under which earlier passes tried every arm
     next_pass_at: float = 0.0  # in settled pulls, like `faded_at`
@@ -34,8 +35,12 @@ class PassPlanner(Policy, Resizable):
     evicted_pulls: float = 0.0
     evicted_sum: float = 0.0
     evicted_loss: float = 0.0  # what their trials earned less than the champion of their day
-    evicted_best: float | None = None  # a mean that one arm evicted in this pass surely has
+    evicted_best: float | None = None  # the mean that a champion needs for this pass's evictions to stand
     arrived: int = 0  # arrivals taken in since this pass began
+    #: This pass's sample. With a horizon too short for every arm, the first trials take several passes.
+    sample_salt: int = 0
+    sample_from: float = 0.0
+    sample_to: float = 1.0
 
     def __init__(self, settings: Settings, rng: np.random.Generator) -> None:
         super().__init__(settings, rng)
@@ -43,27 +48,61 @@ class PassPlanner(Policy, Resizable):
         self._half_life = settings.half_life or math.inf
         self.allowance = self._first
 
+    def sample(self, arrivals: bool) -> Sample | None:
+        whole = arrivals or (self.sample_from, self.sample_to) == (0, 1)
+        return None if whole else Sample(self.sample_salt, self.sample_from, self.sample_to)
+
+    def _plan_first_pass(self, slots: Slots, stream: Stream) -> None:
+        """Where the search may stop early, the start of the stream must not stand for the whole."""
+        arms = c.FIRST_TRIALS * self.settings.min_order
+        if slots.remaining < self._first * stream.arm_count and 2 * arms < stream.arm_count:
+            self.sample_salt = int(self.rng.integers(2**63))
+            self.sample_from, self.sample_to = 0.0, arms / stream.arm_count
+
+    def _plan_sample(self, slots: Slots, stream: Stream, rivals: Challengers) -> bool:
+        """Whether to read more of the arms that no sample has had. If so, a sample is planned.
+
+        In a sorted stream a sample's best arms may come last, so it is kept small enough to be finished.
+        """
+        if self.sample_to == 1 or not stream.pass_done or rivals.untried.size:
+            return False
+        growth = c.SAMPLE_GROWTH
+        if not self._affords(slots, rivals, self.sample_to, 1):
+            cost = max(self._cost(rivals), 1e-9)
+            growth = min(growth, (self._budget(slots, rivals) - cost) / cost / 2)
+            growth = min(growth, slots.remaining / max(slots.settled, 1) / 2)
+        if growth < c.LEAST_SAMPLE:
+            return False
+        self.sample_from, self.sample_to = self.sample_to, min(self.sample_to * (1 + growth), 1.0)
+        return True
+
     def _phase(self, slots: Slots, stream: Stream, rivals: Challengers) -> Phase:
         unfinished = not stream.pass_done or rivals.untried.size > 0
-        if self._search_pays(slots, rivals):
+        if not self.settings.horizon or self._cost(rivals) <= self._budget(slots, rivals):
             return Phase.SEARCHING if unfinished else Phase.PAUSED
-        return (
-            Phase.FINISHING
-            if unfinished and self._first_pass_fits(slots, stream, rivals)
-            else Phase.COMMITTED
-        )
+        read = self.sample_from + (self.sample_to - self.sample_from) * stream.progress
+        tried = read - rivals.untried.size / max(stream.arm_count, 1)
+        finishing = unfinished and not self.credit and self._affords(slots, rivals, tried, self.sample_to)
+        return Phase.FINISHING if finishing else Phase.COMMITTED
 
-    def _search_pays(self, slots: Slots, rivals: Challengers) -> bool:
+    def _cost(self, rivals: Challengers) -> float:
+        """What all trials so far have earned less than the champion."""
+        return self.evicted_loss + float(rivals.losses().sum())
+
+    def _budget(self, slots: Slots, rivals: Challengers) -> float:
         """Trying more arms pays until it has cost about what a better champion could still earn."""
-        if not self.settings.horizon:
-            return True
-        cost = self.evicted_loss + float(rivals.losses().sum())
-        return cost <= c.SEARCH_COST * rivals.champion.variance * slots.remaining
+        return c.SEARCH_COST * rivals.champion.variance * slots.remaining
 
-    def _first_pass_fits(self, slots: Slots, stream: Stream, rivals: Challengers) -> bool:
-        """Every arm gets one trial, whatever it costs, if half of the remaining pulls will do."""
-        tried = stream.progress - rivals.untried.size / max(stream.arm_count, 1)
-        return not self.credit and 2 * slots.settled * (1 - tried) <= slots.remaining * tried
+    def _affords(self, slots: Slots, rivals: Challengers, tried: float, goal: float) -> bool:
+        """Whether to go on from one share of the stream to another, although the search may not pay.
+
+        Half of the remaining pulls must do, and a perfect arm must be able to win the cost back.
+        """
+        rest, left = goal - tried, slots.remaining * tried
+        return (
+            2 * slots.settled * rest <= left
+            and self._cost(rivals) * rest <= (1 - rivals.champion.smoothed) * left
+        )
 
     def _span(self, slots: Slots) -> float:
         """The pulls over which what is learned now will pay."""
@@ -77,27 +116,48 @@ class PassPlanner(Policy, Resizable):
             return 0.0
         return max(champion.mean - self.evicted_sum / self.evicted_pulls, 0) ** 2 / champion.variance
 
+    def _lead(self, champion: Score) -> float:
+        """The same gap, in variances of the mean of a whole allowance."""
+        return self.allowance * self._contrast(champion)
+
+    def _doubt(self, champion: Score) -> float:
+        """From 1, where trials of this allowance cannot tell the champion from the rest, towards 0."""
+        return c.CLEAR_LEAD / (c.CLEAR_LEAD + self._lead(champion))
+
+    def _shift(self, champion: Score) -> float:
+        """It spaces the rungs further apart where a pass costs much the same at any allowance."""
+        contrast = min(self._contrast(champion), c.MOST_CONTRAST)
+        return (
+            c.SHIFT
+            + c.SHIFT_BY_CONTRAST * math.log1p(contrast)
+            + c.SHIFT_BY_LEAD * math.log1p(self._lead(champion))
+        )
+
     def _bereft(self, rivals: Challengers) -> bool:
-        """Whether an evicted arm is surely better than the champion, as after a retirement."""
+        """Whether evicted arms deserve a new trial, since the champion that beat them has left."""
         return (self.evicted_best or 0.0) > rivals.champion.at_most
 
     def _plan_pass(self, slots: Slots, stream: Stream, rivals: Challengers, shortfall: Floats) -> bool:
         """Whether a pass is due. If so, it is planned."""
+        if self.sample_to < 1 and not self._bereft(rivals):
+            return False
         if self.evicted_best is None:  # every arm is held, so a pass would read nothing
             self.next_pass_at = slots.settled + min((c.ENDLESS_SPAN - 1) * slots.settled, self._half_life)
             return False
         champion, bereft = rivals.champion, self._bereft(rivals)
         due_at = max(self.next_pass_at, c.PAUSE * stream.arm_count * self._first)
-        if slots.settled < due_at and not bereft:
+        # With an end in sight, it gains nothing to wait on a champion that is no better than the rest.
+        finite = self.settings.horizon and not self.settings.half_life
+        if slots.settled < due_at * (1 - self._doubt(champion) if finite else 1) and not bereft:
             return False
         if slots.settled < due_at + min(due_at, self._half_life) and (
             stream.arrivals or shortfall[rivals.arrival].max(initial=0) > 0
         ):
             return False  # new arms go first, for a while
         arms = max(stream.arm_count + self.arrived + stream.arrivals, 1)
-        reached = max(slots.settled / (c.PAUSE * arms), self._first)
+        reached = max(slots.settled / (c.PAUSE * arms), self.allowance if finite else self._first)
         most = c.LAST_ALLOWANCE * min(slots.remaining, self._half_life) / arms
-        rung = None if bereft else _next_allowance(reached, most, self._contrast(champion))
+        rung = None if bereft else _next_allowance(reached, most, self._shift(champion))
         if rung is None and not (bereft or self.settings.half_life):
             return False
         self.credit = min(self.allowance, reached) if rung and not self.settings.half_life else 0.0
@@ -107,7 +167,7 @@ class PassPlanner(Policy, Resizable):
             self.next_pass_at = slots.settled + max(self._half_life, arms * self.allowance)
         if bereft:
             self.evicted_loss = 0.0  # it was measured against a champion that is gone
-        self.evicted_best, self.arrived = 0.0, 0
+        self.evicted_best, self.arrived, self.sample_from = 0.0, 0, 0.0
         slots.column("allowance")[slots.held] = self.allowance
         return True
 
@@ -135,7 +195,9 @@ class PassPlanner(Policy, Resizable):
         self.evicted_pulls += float(pulls.sum())
         self.evicted_sum += float(pulls @ rivals.means[places])
         self.evicted_loss += float(rivals.losses()[places].sum())
-        self.evicted_best = max(self.evicted_best or 0.0, rivals.proven(places))
+        # A short trial proves little of an arm, so an heir must also be nearer its champion than the crowd.
+        halfway = (rivals.champion.at_least + self.evicted_sum / max(self.evicted_pulls, 1)) / 2
+        self.evicted_best = max(self.evicted_best or 0.0, rivals.proven(places), halfway)
         slots.evict(rivals.slots[places].tolist())
 
 
@@ -143,15 +205,12 @@ def first_allowance(settings: Settings) -> int:
     return max(c.FIRST_ALLOWANCE, c.LEAST_ORDERS * settings.min_order)
 
 
-def _next_allowance(last: float, most: float, contrast: float) -> float | None:
-    """The rung above `last`, spaced to land on `most`. None if `most` is too near to be worth a pass.
-
-    Rungs are further apart at a high `contrast`: there a pass costs much the same at any allowance.
-    """
-    shift = c.SHIFT + c.SHIFT_BY_CONTRAST * math.log1p(min(contrast, c.MOST_CONTRAST))
+def _next_allowance(last: float, most: float, shift: float) -> float | None:
+    """The rung above `last`, spaced to land on `most`. None if `most` is too near to be worth a pass."""
     height = math.log(last) + shift
     if most == math.inf:
         return math.exp(height * c.RISE - shift)
-    climb = (math.log(max(most, 1)) + shift) / height
-    rungs = round(math.log(climb, c.RISE))
-    return math.exp(height * climb ** (1 / rungs) - shift) if rungs > 0 else None
+    if most <= c.LEAST_RISE * last:
+        return None
+    climb = (math.log(most) + shift) / height
+    return math.exp(height * climb ** (1 / math.ceil(math.log(climb, c.RISE))) - shift)

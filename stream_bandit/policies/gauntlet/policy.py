@@ -48,13 +48,15 @@ class Gauntlet(PassPlanner):
         if settings.horizon and settings.horizon < least:
             return [
                 f"under --horizon {least:,}, some of the {arm_count:,} arms may never be tried: "
-                "the first ones are, so they should be in random order (feed --shuffle)"
+                "an even sample of them is, and `status` counts the rest"
             ]
         return []
 
     def step(self, slots: Slots, stream: Stream) -> Action:
         if slots.champion < 0:
             self.read_arrivals = _PASS
+            if not (slots.settled or stream.progress):
+                self._plan_first_pass(slots, stream)
             return Read(slots.free)
         self._fade(slots)
         reads = self._enrol(slots, stream)
@@ -66,6 +68,8 @@ class Gauntlet(PassPlanner):
         shortfall = self._judge(slots, stream, rivals, phase, sources)
         may_pass = phase is Phase.PAUSED or (phase is Phase.COMMITTED and self._bereft(rivals))
         if may_pass and self._plan_pass(slots, stream, rivals, shortfall):
+            return NewPass()
+        if self._plan_sample(slots, stream, rivals):
             return NewPass()
         # One read a round is enough, unless the pass and the arrivals both wait.
         if len(sources) > reads and (read := self._read(slots, stream, rivals, shortfall, sources)):
@@ -79,7 +83,7 @@ class Gauntlet(PassPlanner):
         """Those that have arms worth reading. The one that was not read last comes first."""
         sources = [_PASS] if phase in IN_PASS and not stream.pass_done else []
         if stream.arrivals and (
-            phase in SEARCH_PAYS or stream.arrivals * self._first <= c.SEARCH_COST * slots.remaining
+            phase in SEARCH_PAYS or stream.arrivals * self._first <= c.LATE_ARRIVALS * slots.remaining
         ):
             sources.append(_ARRIVALS)
         return sources if self.read_arrivals else sources[::-1]
@@ -117,10 +121,10 @@ class Gauntlet(PassPlanner):
     ) -> Floats:
         """Each challenger's shortfall. Arms that were read and are not worth trying have none."""
         if phase in IN_PASS or _ARRIVALS in sources:
-            shortfall = rivals.shortfall(rivals.allowance, self.credit, self._caution(rivals.champion))
+            shortfall = rivals.shortfall(rivals.allowance, self._proof(rivals.champion), self.credit)
         else:
             shortfall = rivals.shortfall(
-                np.maximum(rivals.allowance, self._final_allowance(slots, stream, rivals))
+                np.maximum(rivals.allowance, self._final_allowance(slots, stream, rivals)), c.FINAL_PROOF
             )
         if phase not in IN_PASS:
             shortfall[rivals.untried] = 0
@@ -136,13 +140,10 @@ class Gauntlet(PassPlanner):
         allowance[best] = np.maximum(allowance[best], c.RUNNER_UP * span / np.arange(1, best.size + 1))
         return allowance
 
-    def _caution(self, champion: Score) -> float:
+    def _proof(self, champion: Score) -> float:
         """While no arm stands out, care costs next to nothing, and a lone good arm may still be hidden."""
-        return (
-            1 + c.MOST_CAUTION / (1 + self.allowance * self._contrast(champion) / 2)
-            if self.evicted_pulls
-            else 1
-        )
+        caution = c.MOST_CAUTION * self._doubt(champion) if self.evicted_pulls else 0
+        return (c.LATER_PROOF if self.credit else c.FIRST_PROOF) * (1 + caution)
 
     def _read(
         self, slots: Slots, stream: Stream, rivals: Challengers, shortfall: Floats, sources: list[bool]

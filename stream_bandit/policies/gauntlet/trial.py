@@ -38,6 +38,10 @@ class Score(NamedTuple):
         return p * (1 - p)
 
     @property
+    def at_least(self) -> float:
+        return float(_surely_has(np.array(self.mean), np.array(self.pulls)))
+
+    @property
     def at_most(self) -> float:
         """A mean that the arm surely does not exceed."""
         slack = 2 * c.SURE / (self.pulls + _TINY)
@@ -77,10 +81,11 @@ class Challengers:
         wins = measured | (ratio >= needed)
         return int(self.slots[ahead[np.where(wins, ratio, -1).argmax()]]) if wins.any() else None
 
-    def shortfall(self, allowance: Floats, credit: float = 0.0, caution: float = 1.0) -> Floats:
+    def shortfall(self, allowance: Floats, proof: float, credit: float = 0.0) -> Floats:
         """About the fewest further pulls that could end each trial. At 0 or less it is over.
 
-        `credit` is the allowance under which earlier passes tried all but the arrivals.
+        `proof` scales the evidence asked. `credit` is the allowance under which earlier passes tried
+        all but the arrivals.
         """
         champion, p = self.champion, self.champion.smoothed
         target = p + np.minimum(np.sqrt(c.MARGIN**2 * champion.variance / allowance), (1 - p) / 2)
@@ -89,7 +94,7 @@ class Challengers:
         needed = _boundary(allowance / n)
         if credit:
             needed -= c.CREDITED * _boundary(credit / n) * ~self.arrival
-        missing: Floats = (caution * needed - evidence) / (1 / n - np.log1p(-target))
+        missing: Floats = (proof * needed - evidence) / (1 / n - np.log1p(-target))
         # An untried arm must be pulled, and one above the target stays until it wins or falls back.
         undecided = (self.pulls == 0) | (self.means > np.maximum(target, champion.mean))
         np.maximum(missing, _TINY, out=missing, where=undecided)
@@ -102,8 +107,12 @@ class Challengers:
 
     def proven(self, places: Indices) -> float:
         """A mean that one of these arms surely has. It may be below 0."""
-        means, pulls = self.means[places], self.pulls[places] + _TINY
-        return float((means - np.sqrt(2 * c.SURE * np.clip(means, 0, 0.25) / pulls)).max())
+        return float(_surely_has(self.means[places], self.pulls[places]).max())
+
+
+def _surely_has(means: Floats, pulls: Floats) -> Floats:
+    least: Floats = means - np.sqrt(2 * c.SURE * np.clip(means, 0, 0.25) / (pulls + _TINY))
+    return least
 
 
 def _boundary(ratio: Floats) -> Floats:

@@ -7,7 +7,8 @@ import numpy as np
 from stream_bandit.policies.base import Indices, Slots, Stream
 from stream_bandit.policies.halving import constants as c
 from stream_bandit.policies.halving.evidence import Evidence
-from stream_bandit.policies.searching import Sample, SearchPolicy
+from stream_bandit.policies.sampling import Sample
+from stream_bandit.policies.searching import SearchPolicy
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.stored import stored
 

@@ -55,5 +55,5 @@ MOST_TRIED = 16  # times M: with so many arms ruled out and evicted, the rest of
 
 # Reports
 REPORT_PRIOR = 0.5  # clicks: intervals lean on the other arms no more than this
-SHARED_ERROR = 0.3  # in a lift, this much of the errors of arms that were dropped may all point one way
+SHARED_ERROR = 0.5  # in a lift, this much of the errors of arms that were dropped may all point one way
 REPORT_Z = 2.2  # above 1.96, since an arm is shown less once it looks bad, which keeps it looking bad
