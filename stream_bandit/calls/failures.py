@@ -39,6 +39,7 @@ def cause_of(error: BaseException) -> str:
 class _CallCounts:
     scores: int = 0
     failures_in_a_row: int = 0
+    all_scores_then: int = 0  # of all arms, when those failures began
 
 
 class FailureWatch(Generic[Argument]):
@@ -49,7 +50,7 @@ class FailureWatch(Generic[Argument]):
         self._retries, self._remembered = retries, remembered
         self._by_arm: OrderedDict[str, _CallCounts] = OrderedDict()
         self._scored: dict[str, Argument] = {}  # the last few
-        self._in_a_row = 0
+        self._in_a_row = self._all_scores = 0
         self.works = False
 
     @property
@@ -73,6 +74,7 @@ class FailureWatch(Generic[Argument]):
     def note_score(self, arm: str, argument: Argument) -> None:
         counts = self._counts(arm)
         counts.scores += 1
+        self._all_scores += 1
         counts.failures_in_a_row = self._in_a_row = 0
         self.works, self._scored[arm] = True, argument
         if len(self._scored) > _PROBES:
@@ -81,11 +83,15 @@ class FailureWatch(Generic[Argument]):
     def note_failure(self, arm: str) -> bool:
         """Whether to drop the arm. One that is called often must not be lost to a run of bad luck."""
         counts = self._counts(arm)
+        if not counts.failures_in_a_row:
+            counts.all_scores_then = self._all_scores
         counts.failures_in_a_row += 1
         # The retries of candidates that never scored come in a bunch, and say nothing new.
         self._in_a_row += counts.failures_in_a_row == 1 or counts.scores > 0 or not self.works
         extra = min(2 * counts.scores.bit_length(), _MOST_EXTRA_RETRIES) if self._retries else 0
-        if dropped := counts.failures_in_a_row > self._retries + extra and not self.in_doubt:
+        # Nor to an outage: another arm must have scored since it began to fail.
+        excused = self.in_doubt or (extra > 0 and counts.all_scores_then == self._all_scores)
+        if dropped := counts.failures_in_a_row > self._retries + extra and not excused:
             self._scored.pop(arm, None)
         return dropped
 

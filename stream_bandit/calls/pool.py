@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from numbers import Real
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -40,7 +41,7 @@ class CallPool(Generic[Tag]):
         """With `inline`, one worker that has no timeout is the caller's own thread."""
         if not 1 <= workers <= MOST_WORKERS:
             raise InputError(f"from 1 to {MOST_WORKERS:,} calls can run at once, not {workers:,}")
-        if timeout_s is not None and not timeout_s > 0:
+        if timeout_s is not None and not (isinstance(timeout_s, Real) and timeout_s > 0):
             raise InputError(f"the timeout must be a number of seconds above 0, not {timeout_s!r}")
         self._function, self._workers, self._timeout_s = function, workers, timeout_s or math.inf
         self.inline = inline and workers == 1 and timeout_s is None

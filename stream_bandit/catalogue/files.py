@@ -143,8 +143,8 @@ def _arms(rows: Iterable[Row], reader_of: _ReaderOf, limits: Limits, live: bool)
         if not noted and "mean" not in arm.payload:
             noted = True
             log.info(
-                "line %d has no mean: real traffic needs none, but a simulation does "
-                "(--mean-column ctr, or --mean-column clicks/impressions)",
+                "arms such as that of line %d have no mean, which is fine unless you simulate their rewards "
+                "(then give --mean-column ctr, or --mean-column clicks/impressions)",
                 line,
             )
         yield arm

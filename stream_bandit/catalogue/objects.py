@@ -25,7 +25,10 @@ def read_objects(pieces: Iterator[str], id_column: str, limits: Limits) -> _Obje
         except ValueTooLong:
             yield from wrapper.arms(too_long(line, limits, SHAPE))
         else:
-            if wrapper.is_arm(first) or text.peek():
+            if text.peek():
+                yield line, first
+            elif wrapper.is_arm(first):
+                wrapper.warn_of_lists(first)
                 yield line, first
             else:
                 text.unread_last_value()
@@ -73,6 +76,16 @@ class _Wrapper:
 
     def is_arm(self, value: object) -> bool:
         return isinstance(value, dict) and folded(self._id_column) in map(folded, value)
+
+    def warn_of_lists(self, lone_arm: dict[str, Any]) -> None:
+        """An export may have an id of its own, and one arm may have variants."""
+        for name, value in lone_arm.items():
+            if isinstance(value, list) and value and all(map(self.is_arm, value)):
+                log.warning(
+                    "the file is read as one arm, since it has an id of its own. "
+                    "If the arms are its list %s, remove that id",
+                    shown(name),
+                )
 
     def arms(self, otherwise: BadLine) -> _Objects:
         yield from self._within([], otherwise)

@@ -30,7 +30,7 @@ class CsvTable:
     """
 
     def __init__(self, lines: Iterator[str], layout: Layout, limits: Limits, *, sheet: bool = False) -> None:
-        self._limits, self._sheet = limits, sheet
+        self._limits, self._sheet, self._has_header = limits, sheet, layout.header
         allow_long_cells(limits)
         find = self._find_header if layout.header else self._find_first_row
         self.header_line, first, self.separator = find(lines, layout)
@@ -41,6 +41,12 @@ class CsvTable:
             self._header = [f"column_{place}" for place in range(1, len(self._header) + 1)]
             if layout.id_column == Layout.id_column:
                 self._header[0] = layout.id_column
+                if len(self._header) > 1 and f"{self.separator} " in first:
+                    log.warning(
+                        "lines are cut at %r, so the first id is %s. To keep them whole, quote them",
+                        self.separator,
+                        shown(top[1][0]),
+                    )
         named = max((place for place, name in enumerate(self._header, 1) if name), default=0)
         self.columns = [name or f"column_{place}" for place, name in enumerate(self._header[:named], 1)]
         for name, uses in Counter(self.columns).items():
@@ -79,8 +85,12 @@ class CsvTable:
 
     def _ragged(self, line: int, cells: int, width: int) -> BadLine:
         named = len(self.columns)
-        other = f"the header has {named}" if named != cells else f"the first row has {width}"
+        other = (
+            f"the header has {named}" if named != cells and self._has_header else f"the first row has {width}"
+        )
         advice = QUOTING if cells > named else "Give every row every column, and remove notes and totals"
+        if not self._has_header:
+            advice = f"Give every row every column, and put quotes around an id that holds {self.separator!r}"
         if self._sheet:
             advice = "Give every column a name, and remove notes"
         return BadLine(line, f"the row has {cells} column{'s' * (cells != 1)}, but {other}. {advice}")

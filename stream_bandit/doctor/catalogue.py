@@ -10,6 +10,7 @@ from stream_bandit.transport.base import Batch, Transport
 from stream_bandit.transport.scan import Scanner
 from stream_bandit.transport.topics import Topics
 from stream_bandit.wire.base import Rejected
+from stream_bandit.wire.stamps import ArmRecord
 
 _MOST_RECORDS = 1000
 _MOST_PARTITIONS = 20
@@ -23,7 +24,8 @@ def check_catalogue(transport: Transport, terms: ArmsTerms, topics: Topics) -> I
         yield Finding("fault", f"the topic {topic} does not exist", "check the name in --arms-topic")
         return
     filled = [(partition, span) for partition, span in (spans or {}).items() if span.end > span.start]
-    filled, alive, read = filled[:_MOST_PARTITIONS], set(), 0
+    filled, read = filled[:_MOST_PARTITIONS], 0
+    newest: dict[str, ArmRecord] = {}
     refusals: list[str] = []
     with closing(Scanner(transport)) as scanner:
         for partition, span in filled:
@@ -32,9 +34,11 @@ def check_catalogue(transport: Transport, terms: ArmsTerms, topics: Topics) -> I
             def refused(offset: int, fault: Rejected, partition: int = partition) -> None:
                 refusals.append(f"offset {offset} of partition {partition}, since {fault}")
 
-            records = terms.records(Batch(topic, partition, first, span.end), refused)
-            alive |= {record.id for record in records if record.payload is not None}
+            for record in terms.records(Batch(topic, partition, first, span.end), refused):
+                if record.id not in newest or record.stamp.after(newest[record.id].stamp):
+                    newest[record.id] = record
             read += len(first)
+    alive = [arm for arm, record in newest.items() if record.payload is not None]
     sample = f"the first {read:,} records of {topic}"
     if alive:
         yield Finding("ok", f"{sample} give {len(alive):,} arms, such as {min(alive)[:80]!r}")
@@ -44,4 +48,6 @@ def check_catalogue(transport: Transport, terms: ArmsTerms, topics: Topics) -> I
     elif not alive and read and terms.fields.where:
         yield Finding("warning", f"none of {sample} is an arm under {terms.fields}", "check --where")
     elif not alive:
-        yield Finding("warning", f"{sample} only retire arms" if read else f"{topic} has no arms yet", feed)
+        yield Finding(
+            "warning", f"{sample} leave every arm retired" if read else f"{topic} has no arms yet", feed
+        )

@@ -15,7 +15,7 @@ from stream_bandit.wire.rewards import Report, checked_report, unchecked_reports
 # Without a range, rewards still have to sum without overflow.
 _UNBOUNDED = (-1e100, 1e100)
 # Faults that bias what is learned, so that `status` must tell of them.
-_TROUBLES = ("out_of_range", "too_many_ranges", "clock", "repeat_units")
+_TROUBLES = ("out_of_range", "too_many_ranges", "clock", "repeat_units", "gone")
 
 
 class Ledger:
@@ -42,13 +42,13 @@ class Ledger:
         self.position, self.read_at = offset + 1, timestamp
         self._fresh = offset >= self._counted_to
         reports = unchecked_reports(value)
-        bare = len(reports)
-        for other in self.orders.count_bare_rewards(reports):
-            bare -= 1
-            self._take_report(checked_report(other), timestamp)
-        if bare:
+        others = 0
+        for report in self.orders.all_but_bare_rewards(reports):
+            others += 1
+            self._take_report(checked_report(report), timestamp)
+        if bare := len(reports) - others:
             self.last_reward_at = self.last_progress_at = timestamp
-            self.counts["rewards"] += bare * self._fresh
+            self.counts["rewards"] += bare if self._fresh else 0
 
     def _take_report(self, report: Report | Rejected, timestamp: int) -> None:
         if isinstance(report, Rejected):
@@ -77,6 +77,8 @@ class Ledger:
             self.last_progress_at = timestamp
         elif "order" in report:
             self.orders.served(report, timestamp)
+            if report.get("gone"):
+                self._note_trouble("gone")
             self.last_progress_at = timestamp
         elif (replaced := report.get("replaced")) is not None:
             self.splits.replace(replaced, timestamp)

@@ -70,8 +70,8 @@ class OrderLedger:
                 sent.resend_at = now_ms + _FIRST_RESEND_MS * 2**sent.resends
         return due
 
-    def count_bare_rewards(self, reports: list[Any]) -> Iterator[object]:
-        """A short cut through `reward` for the two commonest reports, unchecked. Yields all others in turn.
+    def all_but_bare_rewards(self, reports: list[Any]) -> Iterator[object]:
+        """Takes the two commonest reports itself, as a short cut through `reward`, and yields the others.
 
         One answers its whole order. The other is the reward of the pull after the last one that had one.
         """

@@ -38,6 +38,10 @@ def _text(value: Any, depth: int) -> str:
         return f"{{{','.join(sorted(_text(item, depth) for item in items))}}}"
     if isinstance(value, np.ndarray | np.generic):
         return _text(value.tolist(), depth)
+    if whole := getattr(type(value), "to_numpy", None) or getattr(type(value), "tolist", None):
+        return _ADDRESS.sub("", repr(value)) + _text(
+            whole(value), depth
+        )  # `repr` leaves out a table's middle
     if (parts := _parts(value)) is not None:
         return type(value).__name__ + _text(parts, depth - _OBJECT_DEPTH)
     return _ADDRESS.sub("", repr(value))
@@ -50,8 +54,10 @@ def _parts(value: Any) -> object:
     if code := getattr(value, "__code__", None):
         enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
         constants = [each for each in (*code.co_consts, *enclosed) if type(each) in _SCALARS]
-        return value.__qualname__, code.co_names, constants, value.__defaults__
+        return value.__qualname__, code.co_code, code.co_names, constants, value.__defaults__
     if is_dataclass(type(value)) or repr(value) == object.__repr__(value):
         names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
-        return {name: getattr(value, name, None) for name in names if not name.startswith("_")}
+        # Beside public attributes, private ones are likely to be caches.
+        public = [name for name in names if not name.startswith("_")]
+        return {name: getattr(value, name, None) for name in public or names}
     return None

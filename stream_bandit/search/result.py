@@ -1,6 +1,7 @@
 """What a search found, as text and as a notebook's table."""
 
 import html
+import math
 import reprlib
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple
@@ -64,8 +65,9 @@ class SearchResult(Generic[Candidate]):
 
     def _rows(self) -> list[tuple[str, ...]]:
         finalists = [Finalist(self.best, self.mean, self.interval, self.best_evaluations), *self.runners_up]
+        form = f".{_digits([value for each in finalists for value in (each.mean, *each.interval)])}g"
         rows = [
-            (str(rank), f"{mean:.5g}", f"{low:.5g} to {high:.5g}", f"{calls:,}", _shown(candidate))
+            (str(rank), f"{mean:{form}}", f"{low:{form}} to {high:{form}}", f"{calls:,}", _shown(candidate))
             for rank, (candidate, mean, (low, high), calls) in enumerate(finalists, 1)
         ]
         return [("rank", "mean", "95% interval", "calls", "candidate"), *rows]
@@ -76,12 +78,22 @@ class SearchResult(Generic[Candidate]):
             f"{self.evaluations:,} evaluations in {passes}, {self.untried:,} candidates untried: "
             f"{_ENDS[self.ended]}."
         ]
+        means = [self.mean, *(each.mean for each in self.runners_up)]
+        if means not in (sorted(means), sorted(means, reverse=True)):
+            notes.append("The ranks allow for luck, so a mean that rests on fewer calls counts for less.")
         if self.dropped:
             notes.append(f"{self.dropped:,} dropped for failing (see .failures):")
             notes += [
                 f"  {_shown(each.candidate)}: {_line(each.cause)}" for each in self.failures[:_FAILURES_SHOWN]
             ]
         return notes
+
+
+def _digits(values: list[float]) -> int:
+    """Enough to tell apart scores that lie close together, far from 0."""
+    finite = list(filter(math.isfinite, values))
+    size, spread = max(map(abs, finite)), max(finite) - min(finite)
+    return min(max(3 + math.ceil(math.log10(size / spread)), 5), 15) if spread else 5
 
 
 def _shown(candidate: object) -> str:

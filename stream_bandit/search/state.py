@@ -32,6 +32,8 @@ class SearchState(Generic[Candidate]):
         self.counts = SearchCounts(tried=0, dropped=0, failed_calls=0)
         self._called: set[str] = set()
         self._failures: dict[int, Failure[Candidate]] = {}
+        #: A drop is stored only with the next score, since the function itself may be down.
+        self._drop_in_doubt = False
         if checkpoint and stored:
             checkpoint.check(str(self._fingerprint), settings)
             try:
@@ -54,6 +56,9 @@ class SearchState(Generic[Candidate]):
             self._save()
 
     def score(self, calls: OrderCalls[Candidate], score: float) -> None:
+        if self._drop_in_doubt:
+            self._drop_in_doubt = False
+            self._save()
         if self._checkpoint:
             self._checkpoint.add(calls.order.number, score)
         self.note_call(calls.order.arm.id)
@@ -69,7 +74,7 @@ class SearchState(Generic[Candidate]):
         if len(self._failures) < _FAILURES_LISTED:
             self._failures[calls.order.stamp.offset] = Failure(calls.candidate, cause)
         self.queue.drop(calls)
-        self._save()
+        self._drop_in_doubt = True
 
     def finalists(self) -> list[Finalist[Candidate]]:
         return [
@@ -100,7 +105,7 @@ class SearchState(Generic[Candidate]):
         )
 
     def _save(self) -> None:
-        if self._checkpoint is None:
+        if self._checkpoint is None or self._drop_in_doubt:
             return
         settings, orders = self._engine.settings, self.queue.by_order.items()
         self._checkpoint.write(

@@ -13,6 +13,7 @@ _SHOWN_MS = {
     "too_many_ranges": 86_400_000,
     "clock": 600_000,
     "repeat_units": math.inf,
+    "gone": math.inf,
 }
 _FILTERED_SHARE = 0.01
 _REFUSED_ARM_SHOWN_MS = 3_600_000
@@ -110,6 +111,12 @@ def _troubles(config: RunConfig, run: RunState) -> Iterator[Notice]:
             "repeat_units",
             "some users were counted at each of their visits, so intervals are too narrow: with a `unit`, "
             "also send the `token` of that user's first decision",
+        )
+    if "gone" in recent and config.settings.searches:  # on a site it only means that an arm was retired
+        yield Notice(
+            "dropped_arms",
+            "some arms were dropped, since their calls kept failing, and those with no score count as "
+            "untried: the log of `reward --call` has the causes. Publish an arm again to have it tried",
         )
     if "clock" in recent:
         yield Notice(

@@ -415,3 +415,15 @@ def test_whatever_a_csv_writer_wrote_is_read_back(arms, separator):
         [("id", "mean", "text"), *((k, *v) for k, v in arms.items())]
     )
     assert read(text.getvalue()) == [(k, {"mean": mean, "text": cell}) for k, (mean, cell) in arms.items()]
+
+
+@pytest.mark.parametrize(
+    ("text", "layout", "warning"),
+    [
+        ('{"id": "export", "products": [{"id": 1}, {"id": 2}]}', {}, "If the arms are its list 'products'"),
+        ("Be brief, and kind\nThink, then answer\n", {"header": False}, "the first id is 'Be brief'"),
+    ],
+)
+def test_a_file_that_may_mean_other_arms_draws_a_warning(caplog, text, layout, warning):
+    read(text, **layout)
+    assert warning in caplog.text

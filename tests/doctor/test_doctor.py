@@ -99,6 +99,14 @@ def test_a_wrong_clock_is_measured(bootstrap, kafka, name, monkeypatch, lead_s, 
     assert re.search(f"{text} the broker.*NTP", said(examine(bootstrap, Topics(name)), "clock", level))
 
 
+def test_retired_arms_are_not_counted(bootstrap, kafka, name):
+    arms = create(kafka, f"{name}.arms", 2, retention_ms="-1")
+    publish(kafka, arms, [(b"a", b"{}"), (b"b", b"{}"), (b"a", None)])
+    assert "such as 'b'" in said(examine(bootstrap, Topics(name)), "catalogue", "ok")
+    publish(kafka, arms, [(b"b", None)])
+    assert "every arm retired" in said(examine(bootstrap, Topics(name)), "catalogue", "warning")
+
+
 def test_a_catalogue_written_for_others_is_refused_until_its_fields_are_named(bootstrap, kafka, name):
     shop = create(kafka, f"{name}.shop", 3, retention_ms="-1")
     publish(kafka, shop, [(None, b'{"sku": "S%d", "in_stock": true}' % number) for number in range(1500)])

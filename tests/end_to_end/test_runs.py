@@ -109,6 +109,7 @@ def test_topics_prints_what_no_create_topics_asks_for(cli, name):
         shlex.split(line) for line in cli("topics", name, "--replication-factor", 3).stdout.splitlines()
     ]
     names = [command[command.index("--topic") + 1] for command in commands]
+    assert names.pop() == f"{name}.history"  # a run can do without it
     assert f"missing topics: {', '.join(names)}." in refused.stderr
     assert "message.timestamp.type=LogAppendTime" in commands[names.index(f"{name}.rewards")]
 

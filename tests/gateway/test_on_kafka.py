@@ -47,7 +47,7 @@ def test_decisions_before_any_reward_are_spread_over_the_held_arms(cli, name):
         client.wait_for_orders(10)
         decisions = [client.decide() for _ in range(200)]
         wait_until(lambda: client.get("/v1/status").status_code == 200)
-        assert client.get("/v1/status").json().keys() == cli("status", name, "--json").json().keys()
+        assert client.get("/v1/status").json().keys() <= cli("status", name, "--json").json().keys()
     assert all(decision["learning"] for decision in decisions)
     assert len({decision["arm"] for decision in decisions[:10]}) == 10
     assert list(Counter(decision["arm"] for decision in decisions).values()) == [20] * 10

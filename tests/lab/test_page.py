@@ -30,7 +30,10 @@ def test_the_example_policy_runs_in_the_lab_and_on_kafka(cli, name, tmp_path):
     cli.spawn("reward", name, "--seed", 1)
     cli.spawn("feed", name, "--instance", "linear:10", "--seed", 1)
     settings = {"STREAM_BANDIT_JSON": 1, "STREAM_BANDIT_SEED": 1, "STREAM_BANDIT_ARM_COUNT": 10}
-    [block] = run_page(cli, PAGE, replace={"NAME": name, "duel:Duel,ucb-lam": "duel:Duel"}, env=settings)
+    replace = {"NAME": name, "duel:Duel,ucb-lam": "duel:Duel", "--swing 0.4": "--swing 0.4 --runs 1"}
+    site, block = run_page(cli, PAGE, replace, env=settings)
+    split, *others = (json.loads(line)["lost_mean"] for line in site.stdout.splitlines())
+    assert split < min(others)
     in_lab, on_kafka = map(json.loads, block.stdout.splitlines())
     assert in_lab["peak_arms_held"] == 4
     assert in_lab["regret_mean"] < 0.49 * 100_000 / 5  # a fifth of what pulling at random costs

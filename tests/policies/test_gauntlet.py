@@ -233,7 +233,7 @@ def test_the_search_for_an_heir_is_made_late_in_a_run_and_at_click_rates(means, 
 
 def test_a_horizon_that_may_not_reach_every_arm_draws_a_warning():
     [warning] = Gauntlet.check(Settings(horizon=10**5, min_order=1000), 1000)
-    assert "--horizon 4,000,000" in warning
+    assert "can take 4,000,000 pulls" in warning
     assert Gauntlet.check(Settings(horizon=20_000), 1000) == []
 
 

@@ -64,14 +64,16 @@ def test_an_arm_that_keeps_failing_is_gone_and_has_no_reward():
     assert calls[0] == 3 and "ZeroDivisionError" in warning
 
 
-def test_a_machine_where_nothing_works_stops_and_retires_no_arm(caplog):
+@pytest.mark.parametrize("arms", [1, 5, 8])
+def test_a_machine_where_nothing_works_stops_and_retires_no_arm(caplog, arms):
     server = CallServer(lambda payload: 1 / 0, CallOptions(), print)
-    for arm in range(8):
+    for arm in range(arms):
         server.take(order(arm), SOURCE)
     with pytest.raises(StreamBanditError, match="the first calls have all failed"):
         while server.has_work:
             server.start_calls(0)
             assert not server.collect(1, 0).reports
+        server.collect(0, 11_000)
     assert "1 / 0" in caplog.text
 
 
@@ -104,6 +106,17 @@ def test_the_consumer_keeps_a_held_order_open_past_its_timeout(restart):
     stage.report(slow, seq=0, reward=-250)
     stage.wait(2)
     assert (stage.status().pulls, stage.status().total_reward) == (1, -250)
+
+
+def test_a_search_warns_of_arms_that_were_dropped():
+    stage = Stage()
+    stage.feed(a=0.1, b=0.2, c=0.3)
+    stage.start("halving", horizon=30)
+    first, *others = stage.next_orders()
+    stage.report(first, gone=True)
+    stage.answer(others)
+    stage.play()
+    assert stage.status().warning_codes == ["dropped_arms"]
 
 
 def test_in_a_search_a_served_pull_without_a_reward_does_not_score_0():

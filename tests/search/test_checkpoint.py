@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from contextlib import suppress
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -138,3 +139,24 @@ def test_a_file_that_is_no_checkpoint_is_never_overwritten(tmp_path, content):
 def test_a_checkpoint_that_cannot_be_written_is_refused_before_any_call(tmp_path):
     with pytest.raises(InputError, match="cannot write the checkpoint"):
         find_best([1], pytest.fail, budget=5, checkpoint=tmp_path / "missing" / "c")
+
+
+class Prompt:
+    def __init__(self, text):
+        self._text = text
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        [lambda x: x + 1, lambda x: x - 1],
+        [Prompt("a"), Prompt("b")],
+        [pa.array(range(500)), pa.array([*range(250), 0, *range(251, 500)])],
+    ],
+)
+def test_candidates_that_print_alike_are_told_apart(tmp_path, pair):
+    arguments = {"evaluate": lambda _: 1, "budget": 4, "checkpoint": tmp_path / "c"}
+    find_best(pair, **arguments)
+    find_best(pair, **arguments)
+    with pytest.raises(InputError, match="in another order"):
+        find_best(pair[::-1], **arguments)

@@ -4,6 +4,7 @@ import asyncio
 import math
 import threading
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -105,3 +106,21 @@ def test_an_outage_stops_the_search_and_keeps_the_best(tmp_path):
     assert (result.ended, result.evaluations, result.best > 1900) == ("failing", 500, True)
     assert len(calls) < 500 + 3 * 20 + 5
     assert find_best(range(2000), float, budget=3000, checkpoint=tmp_path / "c").best == 1999
+
+
+def test_a_bad_start_of_candidates_that_all_fit_in_memory_is_no_outage():
+    result = find_best(range(100), lambda x: fails() if x < 40 else x, budget=600)
+    assert (result.best, result.dropped) == (99, 40)
+
+
+@pytest.mark.filterwarnings("ignore:the search has stopped")
+@pytest.mark.parametrize("count", [2, 4, 5, 30])
+@pytest.mark.parametrize("scores", [0, 1, 3, 6, 40])
+def test_an_outage_at_any_call_costs_a_checkpoint_no_candidate(tmp_path, count, scores):
+    left = iter(range(scores))
+    arguments = {"budget": 100, "checkpoint": tmp_path / "c"}
+    with suppress(StreamBanditError):
+        stopped = find_best(range(count), lambda x: x + 0 * next(left), **arguments)
+        assert scores < count or stopped.best == count - 1
+    result = find_best(range(count), float, **arguments)
+    assert (result.best, result.dropped, result.evaluations) == (count - 1, 0, 100)

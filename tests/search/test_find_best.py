@@ -206,3 +206,16 @@ def test_the_result_prints_as_a_table_and_a_candidate_stays_text(capsys):
 
 def test_a_single_score_has_no_interval():
     assert find_best([7], float, budget=1).interval == (-math.inf, math.inf)
+
+
+def test_a_tiny_budget_goes_mostly_on_new_candidates_if_there_is_no_noise():
+    assert all(find_best(range(20), float, budget=20, seed=seed).untried < 10 for seed in range(10))
+
+
+def test_scores_far_from_0_are_printed_with_the_digits_that_tell_them_apart():
+    assert "100000.25" in str(find_best([0.125, 0.25], lambda x: 100_000 + x, budget=20))
+
+
+def test_a_timeout_that_is_text_is_refused():
+    with pytest.raises(InputError, match="a number of seconds"):
+        find_best([1, 2], float, budget=2, timeout="30s")

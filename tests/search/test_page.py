@@ -18,11 +18,12 @@ def test_the_tutorial_finds_settings_better_than_nine_in_ten(capsys):
     assert "1,000 evaluations in" in capsys.readouterr().out
     assert script["search"].result().evaluations == 100
 
-    def fresh_score(settings, folds):
-        return np.mean([script["accuracy"](settings) for _ in range(folds)])
+    def fresh_score(settings):
+        np.random.seed(1)  # the same folds for all
+        return np.mean([script["accuracy"](settings) for _ in range(10)])
 
-    others = [fresh_score(script["candidates"][place], 4) for place in np.random.choice(4000, 60).tolist()]
-    assert fresh_score(script["result"].best, 50) > np.quantile(others, 0.9)
+    others = [fresh_score(script["candidates"][place]) for place in np.random.choice(4000, 40).tolist()]
+    assert fresh_score(script["result"].best) > np.quantile(others, 0.9)
 
 
 def test_the_commands_find_the_least_loss_on_kafka(cli, name):

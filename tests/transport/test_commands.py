@@ -17,6 +17,8 @@ MANUAL = Path(__file__).parents[2] / "docs" / "kafka.md"
 def documented_acls(part, name):
     *topics, group = re.search(rf"^\| `{part}`.*?\|(.*)\|$", MANUAL.read_text(), re.M)[1].split("|")
     grants = {f"topic {name}.{role}": cell.replace(",", "") for role, cell in zip(ROLES, topics, strict=True)}
+    if part == "run":  # from the list under the table
+        grants[f"topic {name}.history"] = "write"
     if group.strip():
         grants[f"group {group.strip(' `').replace('NAME', name)}"] = "read"
     return grants

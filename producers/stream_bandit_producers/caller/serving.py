@@ -21,6 +21,8 @@ _MOST_ORDERS = 200_000
 _ARMS_REMEMBERED = 10_000
 # An order that expires within the first of these is held open for the second, again and again.
 _HOLD_EVERY_MS, _HOLD_MS = 10_000, 60_000
+# How long a function that has only failed waits for the order of an arm on which it may work.
+_PATIENCE_MS = 10_000
 
 _Payload = dict[str, Any]
 
@@ -55,6 +57,8 @@ class CallServer:
         self._retries: deque[_PullCall] = deque()
         self._unanswered: Counter[str] = Counter()  # of each order, the pulls that were begun
         self._failed: list[TakenOrder[_Payload]] = []
+        self._last_failure: BaseException | None = None
+        self._last_call_at = 0.0
         self._next_hold_at: dict[str, float] = {}
         self._due = ReportsDue()
         self.pulls_served = self.calls_failed = 0
@@ -81,15 +85,18 @@ class CallServer:
     def collect(self, wait_s: float, now_ms: float) -> ReportsDue:
         """Raises `StreamBanditError` if the function does not work at all."""
         for call, outcome in self.pool.collect(wait_s):
+            self._last_call_at = now_ms
             if isinstance(score := read_score(outcome), float):
                 self._score(call, score)
             else:
                 self._fail(call, score)
         # Until the function has been seen to work, a failure may be this machine's and not the arm's.
-        if self._watch.works or not self.has_work:
+        if self._watch.works:
             while self._failed:
                 order = self._failed.pop()
                 self._say({"order": order.id, "gone": True}, order)
+        elif self._failed and not self.has_work and now_ms - self._last_call_at > _PATIENCE_MS:
+            self._give_up()
         self._hold_slow_orders(now_ms)
         due, self._due = self._due, ReportsDue()
         return due
@@ -118,6 +125,7 @@ class CallServer:
 
     def _fail(self, call: _PullCall | tuple[str, _Payload], error: BaseException) -> None:
         self.calls_failed += 1
+        self._last_failure = error
         if isinstance(call, _PullCall):
             order = call.order
             if self._watch.note_failure(order.arm):
@@ -129,10 +137,11 @@ class CallServer:
             else:
                 self._retries.append(call)
         if self._watch.broken and not self.pool.running:
-            log.error("the last failure of the function:", exc_info=error)
-            raise StreamBanditError(
-                f"{self._watch.verdict}, so this producer stops. Its orders go to others."
-            )
+            self._give_up()
+
+    def _give_up(self) -> None:
+        log.error("the last failure of the function:", exc_info=self._last_failure)
+        raise StreamBanditError(f"{self._watch.verdict}, so this producer stops. Its orders go to others.")
 
     def _answered(self, order: TakenOrder[_Payload]) -> None:
         self._unanswered[order.id] -= 1

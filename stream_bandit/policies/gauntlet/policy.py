@@ -47,8 +47,8 @@ class Gauntlet(PassPlanner):
             return [f"--half-life is too short to compare {arm_count:,} arms well: use {least:,} or more"]
         if settings.horizon and settings.horizon < least:
             return [
-                f"under --horizon {least:,}, some of the {arm_count:,} arms may never be tried: "
-                "an even sample of them is, and `status` counts the rest"
+                f"--horizon {settings.horizon:,} may be too short to try all {arm_count:,} arms, which can "
+                f"take {least:,} pulls. An even sample of them is then tried, and the result counts the rest"
             ]
         return []
 

@@ -21,6 +21,10 @@ GROWTH = 2.0  # a pass reads up to this many times the arms of all before it...
 COMMITMENT = 0.6  # ...and this share of those that the budget seems to allow, lest the stream's end go short
 LEAST_PASS = 0.03  # of the horizon: no pass begins for less
 
+# Tiny budgets
+TINY_NOISE_SHARE = 0.12  # of the horizon: the most that goes on measuring the noise, or on a base allowance
+TINY_FIRST_SHARE, TINY_FIRST_ARMS = 0.4, 16  # the first pass has at least the fewer of these
+
 # The final
 FINAL_SHARE, LEAST_FINAL_SHARE = 0.32, 0.02  # of the horizon, kept for it at a closeness of 1 and of 0
 GUARDED = 0.55  # the part of that which a pass may never use

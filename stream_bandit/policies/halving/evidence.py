@@ -56,12 +56,17 @@ class Evidence:
         close: Floats = 1 / (1 + np.square(np.maximum(self.below(self.merits[self.best]), 0) / c.CLOSE))
         return close
 
-    def must_pull(self) -> NDArray[np.bool_]:
+    def must_pull(self, horizon: int | None) -> NDArray[np.bool_]:
         """The arms that have no pull, and the best few while the noise is unknown."""
         needed = ~self.tried
-        if self.freedom < c.KNOWN_NOISE:
-            needed[self.ranked[: c.KNOWN_NOISE]] = True
+        if self.freedom < (enough := min(c.KNOWN_NOISE, tiny_share(horizon))):
+            needed[self.ranked[:enough]] = True
         return needed
+
+
+def tiny_share(horizon: int | None) -> int:
+    """It caps the fixed counts of pulls, which would take all of a budget of 20."""
+    return max(round(c.TINY_NOISE_SHARE * (horizon or 0)), 2)
 
 
 def information(gaps: Floats) -> Floats:

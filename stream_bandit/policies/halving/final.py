@@ -15,7 +15,7 @@ _LEAST_INFORMATION = 1e-30
 
 def final_round(settings: Settings, slots: Slots, seen: Evidence) -> Pull | None:
     """Up to two rounds are out at once, so that one slow pull holds up no other."""
-    needed = seen.must_pull()
+    needed = seen.must_pull(settings.horizon)
     if settings.stop_at is not None:
         needed |= seen.pulls < c.STOP_PULLS
     if (needed & (seen.pending == 0)).any():

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_bandit.policies.base import Indices, Slots, Stream
 from stream_bandit.policies.halving import constants as c
-from stream_bandit.policies.halving.evidence import Evidence
+from stream_bandit.policies.halving.evidence import Evidence, tiny_share
 from stream_bandit.policies.sampling import Sample
 from stream_bandit.policies.searching import SearchPolicy
 from stream_bandit.policies.settings import Settings
@@ -55,9 +55,8 @@ class SamplePlanner(SearchPolicy):
         self.cost = max(each, 2.0) * self._first_order
         self.tried = 0
         fits = self.arms <= min(self.settings.memory, orders / 2)
-        self._begin(
-            slots, 0.0, self.arms if fits else min(self.settings.memory, max(c.FIRST_SHARE * orders, 3))
-        )
+        sample = max(c.FIRST_SHARE * orders, min(c.TINY_FIRST_SHARE * orders, c.TINY_FIRST_ARMS), 3)
+        self._begin(slots, 0.0, self.arms if fits else min(self.settings.memory, sample))
 
     def _plan_next_pass(self, slots: Slots, stream: Stream, seen: Evidence) -> None:
         if stream.arrivals > self.arms:  # the run began while the topic was still being filled
@@ -105,7 +104,8 @@ class SamplePlanner(SearchPolicy):
 
     def _allowance(self) -> float:
         """The most pulls of a trial."""
-        noisy = c.ALLOWANCE * self.cost * math.sqrt(self.arms * self.high) + c.BASE_ALLOWANCE
+        base = min(c.BASE_ALLOWANCE, tiny_share(self._horizon))
+        noisy = c.ALLOWANCE * self.cost * math.sqrt(self.arms * self.high) + base
         return max(noisy * math.pow(self.closeness, c.ALLOWANCE_POWER), 2 * self._first_order)
 
     def _evidence_now(self, slots: Slots, stream: Stream) -> float:

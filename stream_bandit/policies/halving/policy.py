@@ -47,7 +47,7 @@ class Halving(SamplePlanner):
         if not (readable or (stream.pass_done and self._pass_due(slots, stream))):
             if is_sure(self.settings, seen):
                 return Stop()
-            return final_round(self.settings, slots, seen)
+            return self._first_pulls(seen) or final_round(self.settings, slots, seen)
         shortfall = self._shortfall(slots, stream, seen)
         busy = seen.pending > 0
         trials, places = int(np.count_nonzero(busy | (shortfall > 0))), max(self.settings.memory // 2, 1)
@@ -58,7 +58,7 @@ class Halving(SamplePlanner):
         elif trials <= (places // 2 if busy.any() else 0):
             self._plan_next_pass(slots, stream, seen)
             return NewPass()
-        return self._trial_round(seen, np.where(busy, 0, shortfall))
+        return self._first_pulls(seen) or self._trial_round(seen, np.where(busy, 0, shortfall))
 
     def finish(self, slots: Slots) -> None:
         self._crown(slots)
@@ -101,7 +101,7 @@ class Halving(SamplePlanner):
         shortfall = np.minimum(
             np.minimum(missing / information(gaps + 1), seen.pulls), allowance - seen.pulls
         )
-        return np.where(seen.must_pull(), 1.0, shortfall)
+        return np.where(seen.must_pull(self._horizon), 1.0, shortfall)
 
     def _make_room(self, slots: Slots, seen: Evidence, over: NDArray[np.bool_], wanted: int) -> bool:
         """Evict the worst arms whose trial is over, until `wanted` slots are free. Say whether any is."""
@@ -110,12 +110,16 @@ class Halving(SamplePlanner):
         self._evict(slots, seen, worst_first[: max(wanted - slots.free, 0)])
         return slots.free > 0
 
+    def _first_pulls(self, seen: Evidence) -> Pull | None:
+        """In random order, so that a bad stretch of the stream does not look like a broken function."""
+        if seen.tried.any() or not (idle := seen.slots[seen.pending == 0]).size:
+            return None
+        return Pull(self.rng.permutation(idle), np.ones(idle.size))
+
     def _trial_round(self, seen: Evidence, shortfall: Floats) -> Pull | None:
         due = shortfall > 0
         if not due.any():
             return None
-        if not seen.tried.any():  # so that a bad stretch of the stream does not look like a broken function
-            return Pull(self.rng.permutation(seen.slots[due]), shortfall[due])
         growth = self.settings.batch_growth
         counts = np.maximum(np.rint(np.maximum(growth * seen.pulls, min(4 * growth, 1) * shortfall)), 1)
         return in_pieces(seen, np.where(due, counts, 0), self.settings)
