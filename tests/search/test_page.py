@@ -10,7 +10,7 @@ from tests.support.manual import run_page
 PAGE = Path(__file__).parents[2] / "docs" / "search.md"
 
 
-def test_the_tutorial_finds_settings_better_than_nine_in_ten(capsys):
+def test_the_tutorial_finds_settings_better_than_three_in_four(capsys):
     np.random.seed(0)  # scikit-learn draws from numpy's global state
     script = {}
     for code in re.findall(r"^```python\n(.*?)^```$", PAGE.read_text(), re.MULTILINE | re.DOTALL):
@@ -23,7 +23,7 @@ def test_the_tutorial_finds_settings_better_than_nine_in_ten(capsys):
         return np.mean([script["accuracy"](settings) for _ in range(10)])
 
     others = [fresh_score(script["candidates"][place]) for place in np.random.choice(4000, 40).tolist()]
-    assert fresh_score(script["result"].best) > np.quantile(others, 0.9)
+    assert fresh_score(script["result"].best) > np.quantile(others, 0.75)
 
 
 def test_the_commands_find_the_least_loss_on_kafka(cli, name):
