@@ -15,6 +15,7 @@ from stream_bandit.limits import Limits
 
 _LIMITS = Limits()
 _HEADER_WITHIN = 30  # lines, as far as the catalogue looks
+_COLUMN_NAMES = re.compile(r"[^\W\d]\w*([,;][^\W\d]\w*)+")  # a headline has spaces
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*[{"])')
 
 
@@ -49,7 +50,7 @@ def _has_columns(data: bytes, id_column: str) -> bool:
         cells = [cell.strip().strip('"').casefold() for cell in re.split("[,;|\t]", line)]
         if id_column.casefold() in cells and (len(cells) > 1 or not place):
             return True
-        if not place and ("\t" in line or _JSON.match(line)):
+        if not place and ("\t" in line or _JSON.match(line) or _COLUMN_NAMES.fullmatch(line)):
             return True
     return False
 

@@ -171,6 +171,12 @@ class Engine:
         self.splits.outdated |= bool(records)
         self._changed = True
 
+    def disable(self, arms: frozenset[str]) -> None:
+        """Name all the arms that producers will not show."""
+        if arms != self.slots.disabled and not self.finished:
+            self.slots.disabled = arms
+            self.splits.outdated = True
+
     def settle(self, order: OpenOrder, pulls: int, total: float) -> None:
         """`pulls` of the order were made, and earned `total` in the user's units. The rest go back."""
         slots = self.slots
@@ -322,6 +328,8 @@ class Engine:
             saved["splits"] = splits
         if self.slots.horizon < (self.settings.horizon or math.inf):
             saved["stopped"] = True
+        if disabled := sorted(arm for arm in self.slots.disabled if arm in self.slots.by_id):
+            saved["disabled"] = disabled
         return saved
 
     def restore(self, stored: object) -> None:
@@ -345,6 +353,8 @@ class Engine:
         self._misplanned = [text for text in saved["warnings"] if text.startswith(_MISPLANNED)]
         self.orders.made, self.rounds = saved["orders_made"], saved["rounds"]
         self.total_reward = saved["total_reward"]
-        if saved.get("stopped"):
+        self.slots.disabled = frozenset(saved.get("disabled", ()))
+        self.finished = saved.get("stopped", False)
+        if self.finished and self.verdict().can_stop:  # with a new or no --stop-at, it goes on
             self.slots.horizon = self.slots.settled
         self.finished = self.slots.settled >= self.slots.horizon

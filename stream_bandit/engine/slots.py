@@ -43,6 +43,7 @@ class SlotTable:
         self._freed: set[int] = set()
         self._stored: list[Floats] = []
         self.by_id: dict[str, HeldArm] = {}
+        self.disabled: frozenset[str] = frozenset()
         self.champion = -1
         self.champion_changes = 0
         self.peak = 0
@@ -58,6 +59,11 @@ class SlotTable:
             self._held = np.fromiter(self._arms, np.intp, len(self._arms))
             self._held.flags.writeable = False
         return self._held
+
+    @property
+    def enabled(self) -> Indices:
+        hidden = [self.by_id[arm].slot for arm in self.disabled if arm in self.by_id]
+        return self.held[~np.isin(self.held, hidden)] if 0 < len(hidden) < len(self.held) else self.held
 
     @property
     def free(self) -> int:

@@ -93,6 +93,8 @@ class EngineState(Versioned):
     warnings: list[str]
     #: Whether the policy ended the run before its horizon.
     stopped: NotRequired[bool]
+    #: The held arms that were disabled, so that a report on this state leaves them out as its status does.
+    disabled: NotRequired[list[str]]
 
 
 class LedgerState(Versioned):

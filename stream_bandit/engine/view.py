@@ -178,7 +178,7 @@ class EngineView:
                     mean if made else None,
                     (least, most) if made and most < math.inf else None,
                     shares.get(arm, 0.0) if split else None,
-                    None if p_best is None else float(p_best[index]),
+                    None if p_best is None or math.isnan(p_best[index]) else float(p_best[index]),
                 )
             )
         return standings

@@ -37,6 +37,10 @@ class Slots(Protocol):
         """The occupied slots, in the order their arms came. The same object until that changes."""
 
     @property
+    def enabled(self) -> Indices:
+        """`held` without the arms that an operator has disabled, unless that is all of them."""
+
+    @property
     def free(self) -> int: ...
 
     @property

@@ -51,7 +51,7 @@ class Estimates(NamedTuple):
     means: Floats
     lows: Floats
     highs: Floats
-    p_best: Floats
+    p_best: Floats  # NaN for an arm that is disabled
 
 
 class Lift(NamedTuple):

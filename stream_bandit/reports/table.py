@@ -46,7 +46,7 @@ def report_table(findings: Findings, top: int, now_ms: int) -> str:
 def _cells(result: ArmResult, report: Report) -> list[str]:
     return [
         shortened(printable(result.arm), _CELL_CHARACTERS),
-        result.state,
+        "disabled" if result.arm in report.disabled else result.state,
         f"{result.views:,}",
         amount(result.reward),
         "" if result.mean is None else mean_text(result.mean, report),

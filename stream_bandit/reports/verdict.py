@@ -117,9 +117,12 @@ class Answers:
             detail = f"It is clearly ahead of {beaten:,} of the {others} being compared."
             return Answer(question, "Still close", detail)
         word = "Very sure" if p_best >= _SURE else "Fairly sure" if p_best >= _LIKELY else "Not sure"
-        detail = (
-            f"Its chance of being the best of the {held:,} {self._noun}s being compared is {chance(p_best)}."
+        rivals = (
+            f"{self._noun}s that are not disabled"
+            if report.disabled
+            else f"{held:,} {self._noun}s being compared"
         )
+        detail = f"Its chance of being the best of the {rivals} is {chance(p_best)}."
         return Answer(question, word, detail, "good" if p_best >= _SURE else "plain")
 
     def _gain(self) -> Answer:

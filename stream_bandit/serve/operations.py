@@ -125,6 +125,8 @@ class Operations:
             if payload is None and known is not None and arm not in known:
                 raise UnknownArm(f"there is no arm {arm[:80]!r} on {config.topics.arms}")
             write_arms(admin.io, config.topics.arms, {arm: payload}, known)
+            if payload is None and admin.control[name].facts.pinned == arm:
+                admin.override(name, {"pinned": None})
 
     def _details(self, name: str) -> ExperimentDetails:
         [overview], config = self._admin.overviews([name]), self._admin.control.config(name)

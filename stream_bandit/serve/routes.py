@@ -156,7 +156,7 @@ def _named(error: ValidationError | RequestValidationError, keys: Collection[str
         place, cause = fault["loc"], fault["msg"]
         if fault["type"] == "extra_forbidden":
             cause = unknown_key(keys)
-        elif place[:1] == ("arms",) and fault["type"] not in ("missing", "too_long"):
+        elif place[:1] == ("arms",) and fault["type"] not in ("missing", "too_long", "string_too_short"):
             place, cause = place[:3], 'arms are a list such as [{"id": "a", "title": "Any other keys"}]'
         faults.setdefault(".".join(map(str, place))[:200], cause)
     return "; ".join(f"{key}: {cause}" if key else cause for key, cause in faults.items())

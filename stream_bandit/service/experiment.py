@@ -16,7 +16,7 @@ An outage leads from REPLAYING or LEADING back to LOCATING. A record that raises
 
 import logging
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 
 from stream_bandit.engine.engine import Need
@@ -95,6 +95,10 @@ class Experiment:
             if record.offset >= start:
                 take(record.offset, record.timestamp, record.value)
         self._ledger.position = max(start, batch.position)
+
+    def disable(self, arms: Collection[str]) -> None:
+        self._engine.disable(frozenset(arms))
+        self.due_at = 0.0
 
     def lost_place(self) -> None:
         self.timetable.checked_at, self.due_at = -math.inf, 0.0

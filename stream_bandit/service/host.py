@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 
@@ -42,13 +42,14 @@ class Host:
     def not_ready(self) -> str | None:
         return self.outage.cause or (None if self.experiments else "starting")
 
-    def start(self, config: RunConfig) -> Experiment:
+    def start(self, config: RunConfig, disabled: Collection[str] = ()) -> Experiment:
         name = config.topics.name
 
         def on_round(seconds: float) -> None:
             histogram.observe(seconds)
 
         experiment = self.experiments[name] = Experiment(config, self.io, on_round, self._cadence)
+        experiment.disable(disabled)
         self._cadence.experiments = len(self.experiments)
         histogram = self._metrics.round_duration.labels(name)
         return experiment

@@ -98,8 +98,8 @@ def _troubles(config: RunConfig, run: RunState) -> Iterator[Notice]:
     if "out_of_range" in recent and not config.clip_rewards:
         yield Notice(
             "out_of_range",
-            f"{refused['out_of_range']:,} rewards lay outside --reward-range {low:g},{high:g} and were "
-            "dropped, so the best arms may look worst: add --clip-rewards, or reset with a wider range",
+            f"{refused['out_of_range']:,} of the rewards lay outside --reward-range {low:g},{high:g} and "
+            "did not count, so the best arms may look worst: add --clip-rewards, or reset with a wider range",
         )
     if "too_many_ranges" in recent:
         yield Notice(

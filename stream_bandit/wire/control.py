@@ -32,7 +32,7 @@ class Submission(BaseModel, strict=True):
 
 
 class Overrides(BaseModel, strict=True, frozen=True):
-    """What an operator has laid over the policy's choices. Gateways apply it, and the consumer goes on."""
+    """What an operator has laid over the policy's choices. Gateways apply it, with or without a consumer."""
 
     paused: bool = Field(default=False, description="Serve the best arm, and learn nothing new.")
     pinned: ArmId | None = Field(default=None, description="Serve this arm, held or not. Null ends that.")

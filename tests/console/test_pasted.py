@@ -59,3 +59,8 @@ def test_a_table_is_read_as_feed_reads_it(given):
 def test_what_is_unclear_is_refused_with_its_cause(given, cause):
     with pytest.raises(InputError, match=cause):
         read(*given)
+
+
+def test_a_table_whose_ids_have_another_name_asks_for_that_column():
+    with pytest.raises(InputError, match="Column of names"):
+        read("name,title\nx,One\ny,Two")

@@ -122,6 +122,13 @@ def test_reserves_fill_a_slate_best_first_and_do_not_learn():
     assert [(each.arm, bool(each.view)) for each in shown] == [("a", True), ("x", False), ("y", False)]
 
 
+@pytest.mark.parametrize(("disabled", "group"), [({"a"}, FILTERED), ({"spare"}, RACE)])
+def test_views_are_no_fair_draw_while_a_disabled_arm_has_a_share(disabled, group):
+    replica = replica_of({"a": 0.5, "b": 0.5, "spare": 0.0})
+    replica.hide(disabled.__contains__, disabled)
+    assert replica.show(0)[0].view.group == group
+
+
 def test_views_are_grouped_by_how_they_were_drawn():
     def group(page, **fields):
         return replica_of({"a": 0.5, "b": 0.5, "spare": 0.0}, **fields).show(0, page)[0].view.group

@@ -14,7 +14,7 @@ from stream_bandit.errors import InputError
 from stream_bandit.lab.site import Level
 from stream_bandit.policies.settings import Settings
 from stream_bandit.policies.split.bets import Side, winnings
-from stream_bandit.policies.traffic import FILTERED
+from stream_bandit.policies.traffic import FILTERED, Pacing
 from tests.policies.site import DAY, HOUR, shares, site, standings
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -66,6 +66,43 @@ def test_a_run_stops_lets_its_splits_settle_and_serves_the_winner():
     restored = Engine(run.engine.settings)
     restored.restore(json.loads(json.dumps(run.engine.save())))
     assert (restored.view.finished, restored.view.verdict.can_stop) == (True, True)
+
+
+@pytest.mark.parametrize("rule", [{}, RULE | {"stop_at": 0.999}])
+def test_a_stopped_run_goes_on_under_another_rule_or_none(rule):
+    run = until_it_can_stop(site([0.1, 0.3], **RULE))
+    run.run_until(run.now + HOUR)
+    restored = Engine(Settings(algorithm="split", memory=1000, **rule))
+    restored.restore(json.loads(json.dumps(run.engine.save())))
+    restored.set_time(run.now, Pacing(1))
+    restored.advance()
+    restored.set_time(run.now + 60, Pacing(1))
+    restored.advance()
+    assert (run.view.finished, restored.view.finished, restored.view.newest_split.fraction) == (
+        True,
+        False,
+        1,
+    )
+
+
+@pytest.mark.parametrize("rule", [{}, {"stop_at": 1 - 1e-12}])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_others_are_compared_while_the_champion_is_disabled(rule, seed):
+    run = site([0.1, 0.7, 0.2, 0.08, 0.7][: 4 + bool(rule)], traffic=0.5, seed=seed, **rule)
+    run.run_until(2 * HOUR)
+    run.engine.disable(frozenset("14"))
+    run.run_until(DAY)
+    hidden = standings(run)[1]
+    assert (run.champion(), hidden.share, hidden.p_best) == (2, 0, None)
+    assert hidden.mean == pytest.approx(0.7, abs=0.05)
+    assert sum(each.p_best or 0 for each in standings(run).values()) == pytest.approx(1)
+    restored = Engine(run.engine.settings)
+    restored.restore(json.loads(json.dumps(run.engine.save())))
+    assert restored.view.leaders(9) == run.view.leaders(9)
+    if not rule:
+        run.engine.disable(frozenset())
+        run.run_until(DAY + HOUR)
+        assert shares(run)[1] > 0.9
 
 
 def test_equal_arms_stop_only_with_a_margin():

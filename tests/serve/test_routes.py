@@ -142,6 +142,34 @@ def test_an_arm_is_added_updated_and_retired(site):
     wait_until(lambda: site.post("news/decide").json().get("arm") is None)
 
 
+def test_the_learner_gives_a_disabled_arm_no_share_also_after_a_restart(site, worker):
+    def shared_among(arms):
+        running = worker.host.experiments.get("news")
+        split = running and running.run.view.newest_split
+        return (
+            split and {arm.id for arm, share in zip(split.arms, split.shares, strict=True) if share} == arms
+        )
+
+    site.create("news")
+    site.learning("news")
+    site.patch("news", json={"disabled": ["a"]}).raise_for_status()
+    wait_until(lambda: shared_among({"b", "c"}))
+    first = worker.host.experiments["news"]
+    site.put("news", json={"settings": {"reward_wait": "2s"}}).raise_for_status()
+    wait_until(lambda: worker.host.experiments.get("news", first) is not first and shared_among({"b", "c"}))
+    site.patch("news", json={"disabled": []}).raise_for_status()
+    wait_until(lambda: shared_among({"a", "b", "c"}))
+
+
+def test_retiring_an_arm_ends_its_pin(site):
+    site.create("news")
+    site.patch("news", json={"pinned": "a"}).raise_for_status()
+    site.delete("news/arms/b").raise_for_status()
+    assert site.status("news")["pinned"] == "a"
+    site.delete("news/arms/a").raise_for_status()
+    assert site.status("news")["pinned"] is None
+
+
 def test_overrides_restart_nothing_keep_the_statistics_and_outlive_new_settings(site, worker):
     site.create("news")
     seen = site.learning("news")

@@ -86,7 +86,7 @@ class Decider:
         """`first_arm` is the `arm_key` of a returning visitor's first decision."""
         if self._hidden_as_of != (as_of := (self.arms, self.arms.retirements_version, self._disabled)):
             self._hidden_as_of = as_of
-            self.splits.hide(self._hidden)
+            self.splits.hide(self._hidden, self._disabled)
         if pinned := self._named(self.overrides.pinned, page):
             return "pinned", self._filled([pinned], page)
         if self.overrides.paused:

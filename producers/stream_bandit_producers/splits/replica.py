@@ -1,7 +1,7 @@
 """Serving the newest split: which arms a page gets, and which of its views are learned from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from hashlib import blake2b
 from itertools import islice
 from random import Random
@@ -44,6 +44,8 @@ class SplitReplica:
         self._rng, self._limits, self._explore_share = rng, limits or Limits(), explore_share
         self._parts = SplitParts(self._limits)
         self._hidden: Callable[[str], bool] = lambda arm: False
+        self._disabled: Container[str] = ()
+        self._lacks_a_share = False  # whether the field is without a disabled arm that has one
         self._field: tuple[list[PlacedArm], Race] | None = None
         self._counts = ViewCounts("", "")
         self._unsent: list[Report] = []
@@ -72,9 +74,12 @@ class SplitReplica:
         self._parts, self._run = SplitParts(self._limits), (-1, None)
         self.newest = self._field = None
 
-    def hide(self, hidden: Callable[[str], bool]) -> None:
-        """Show no arm for which `hidden` holds. Call it again whenever its answers may have changed."""
-        self._hidden, self._field = hidden, None
+    def hide(self, hidden: Callable[[str], bool], disabled: Container[str] = ()) -> None:
+        """Show no arm for which `hidden` holds. Call it again whenever its answers may have changed.
+
+        The `disabled` ones among them may come back, so their missing views must not count against them.
+        """
+        self._hidden, self._disabled, self._field = hidden, disabled, None
 
     def show(self, now: float, page: Page = _ONE_ARM, *, learn: bool = True) -> list[ShownArm]:
         """The page's arms in order: fewer than it asks for, if fewer are eligible."""
@@ -90,7 +95,7 @@ class SplitReplica:
         left_out, held_out = race.left_out(page), lot < holdout
         drawn = race.draw(seed, page.size, left_out, held_out)
         learn = learn and self._rng.random() < head.learn
-        filtered = left_out and any(race.shares[arm] for arm in left_out)
+        filtered = self._lacks_a_share or (left_out and any(race.shares[arm] for arm in left_out))
         group = FILTERED if filtered else HOLDOUT if held_out else RACE
         shown = []
         for position, chance in enumerate(race.chances(drawn, left_out, holdout)):
@@ -166,7 +171,9 @@ class SplitReplica:
 
     def _line_up(self) -> tuple[list[PlacedArm], Race]:
         """Left until a view needs it, so that an idle replica does little for each split."""
-        arms = [each for each in self.newest.arms if not self._hidden(each.arm)] if self.newest else []
+        listed = self.newest.arms if self.newest else []
+        arms = [each for each in listed if not self._hidden(each.arm)]
+        self._lacks_a_share = any(each.share for each in listed if each.arm in self._disabled)
         shares = [each.share * self._explore_share for each in arms]
         if shares:
             shares[0] += (1 - self._explore_share) * math.fsum(each.share for each in arms)

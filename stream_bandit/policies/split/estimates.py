@@ -32,6 +32,13 @@ def intervals(arms: Beliefs, showing: Showing, prior_rate: float) -> tuple[Float
     return means, np.minimum(lows, least), np.maximum(highs, most)
 
 
+def plain_intervals(sums: Floats, views: Floats, dispersions: Floats) -> Floats:
+    """Rows of means, lows and highs, with no allowance for the level."""
+    clicks = sums / dispersions + c.REPORT_PRIOR
+    means = clicks * dispersions / (views + 1)
+    return np.array([means, *gamma_interval(means, clicks)])
+
+
 def _at_mean_level(
     rates: Floats, shapes: Floats, arms: Beliefs, showing: Showing
 ) -> tuple[Floats, Floats, Floats]:

@@ -36,7 +36,7 @@ class LiftTally(RateModel):
         before = self.total_exposure
         super().learn(slots, period)
         if not self._fades:
-            offered = slots.held[period.offered[slots.held]]
+            offered = slots.enabled[period.offered[slots.enabled]]
             slots.column("offered")[offered] += (self.total_exposure - before) / max(len(offered), 1)
         if self.holdout != self.settings.holdout:
             self.holdout, self.groups = self.settings.holdout, np.zeros((2, 3))

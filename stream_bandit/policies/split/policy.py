@@ -7,7 +7,7 @@ from stream_bandit.policies.base import NewPass, Read, Slots, Stream
 from stream_bandit.policies.checks import refuse_one_slot, refuse_unused
 from stream_bandit.policies.settings import Settings, flag
 from stream_bandit.policies.split import constants as c
-from stream_bandit.policies.split.estimates import Showing, chances_of_best, intervals
+from stream_bandit.policies.split.estimates import Showing, chances_of_best, intervals, plain_intervals
 from stream_bandit.policies.split.lift import LiftTally
 from stream_bandit.policies.split.shares import Circumstances, RankedArms
 from stream_bandit.policies.split.stopping import StoppingRule
@@ -58,10 +58,21 @@ class SplitPolicy(StoppingRule, LiftTally):
         if not self._can_stop(slots) and (reading := self._search(slots, stream, ranking)) is not None:
             return reading
         self.read_pass = self.read_arrivals = False
+        split = self._split(slots, ranking)
+        # As reserves, disabled arms can be shown again at once, also while no consumer runs.
+        if len(split.slots) < len(slots.held):
+            disabled = np.setdiff1d(slots.held, split.slots)
+            return split._replace(
+                slots=np.append(split.slots, disabled), shares=np.pad(split.shares, (0, len(disabled)))
+            )
+        return split
+
+    def _split(self, slots: Slots, ranking: RankedArms | None) -> Split:
         views = self._plan_period(slots)
         if ranking is None:
-            return Split(slots.held, np.ones(len(slots.held)), views)
+            return Split(slots.enabled, np.ones(len(slots.enabled)), views)
         if not self.settings.stop_at:
+            self.staked_stop_at = 0.0  # bets that are taken up again must start afresh
             return Split(ranking.arms.slots, ranking.shares(self.period_views), views)
         self._conclude(slots)
         order = np.argsort(ranking.arms.slots != slots.champion, kind="stable")
@@ -77,8 +88,14 @@ class SplitPolicy(StoppingRule, LiftTally):
         # Half a reward is assumed, so that there are figures also when all arms that earned any have left.
         sums = slots.sums[held] + (not slots.sums.any()) * c.REPORT_PRIOR * self.reward_size / len(held)
         showing = Showing(sums, slots.column("shown")[held], compared, self._mean_level)
-        means, lows, highs = np.minimum(intervals(arms, showing, self.prior_rate), 1)
-        return Estimates(means, lows, highs, chances_of_best(arms, compared))
+        figures = np.array(intervals(arms, showing, self.prior_rate))
+        enabled = np.isin(held, slots.enabled)
+        # The level has gone on without a disabled arm, so only its own views speak for it.
+        figures[:, ~enabled] = plain_intervals(sums, slots.pulls[held], arms.dispersions)[:, ~enabled]
+        p_best = np.full(len(held), np.nan)
+        p_best[enabled] = chances_of_best(arms.take(np.flatnonzero(enabled)), compared[enabled])
+        means, lows, highs = np.minimum(figures, 1)
+        return Estimates(means, lows, highs, p_best)
 
     def verdict(self, slots: Slots, stream: Stream) -> Verdict:
         return Verdict(
@@ -89,7 +106,7 @@ class SplitPolicy(StoppingRule, LiftTally):
 
     def _rank(self, slots: Slots) -> RankedArms:
         """Among equals the newest arm goes first, so an arrival need not wait for a whole catalogue."""
-        arms = self._beliefs(slots, slots.held[::-1])
+        arms = self._beliefs(slots, slots.enabled[::-1])
         arms = arms.take(np.argsort(-arms.rates.astype(np.float32), kind="stable"))
         depth = int(np.flatnonzero(self.position_views >= c.SLATE_SHARE * self.position_views[0])[-1]) + 1
         context = Circumstances(

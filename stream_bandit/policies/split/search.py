@@ -56,7 +56,7 @@ class ArmSearch(RateModel, Resizable):
     ) -> bool:
         """Evict beaten arms for those that wait, worst first, and say whether any slot is free."""
         if not urgent:
-            held = slots.held
+            held = slots.enabled
             untried = np.count_nonzero(slots.pulls[held] + slots.column("past_views")[held] == 0)
             waiting = min(waiting, self.settings.memory // 2 - int(untried))
         if waiting > slots.free:

@@ -22,7 +22,8 @@ class StoppingRule(ArmSearch):
     the candidate was, and with δ = `--within` if the candidate is one of which the claim would be wrong. So
     a new candidate inherits the former, in `plain_stake`, and loses the rest of `stake`. Both are logarithms.
 
-    The best held arm may have lost fairly to a better one that has since left. All stakes then start again.
+    The best held arm may have lost fairly to a better one that has since left or been disabled. All stakes
+    then start again.
     Columns `staked` and `led` mark the arms that have a stake, and those that have been the candidate.
     """
 
@@ -41,7 +42,7 @@ class StoppingRule(ArmSearch):
 
     def _review(self, slots: Slots) -> bool:
         """Give new arms their stakes, or all arms if the old ones are void. Says whether there is a rival."""
-        held, staked, led = slots.held, slots.column("staked"), slots.column("led")
+        held, staked, led = slots.enabled, slots.column("staked"), slots.column("led")
         if not self._stakes_stand(slots):
             staked[:] = led[:] = 0
             self.staked_stop_at, self.staked_within = self.settings.stop_at or 0.0, self.settings.within
@@ -52,7 +53,7 @@ class StoppingRule(ArmSearch):
             parts = self._error_parts(len(new)) * (1 - self.staked_stop_at)
             slots.column("stake")[new] = slots.column("plain_stake")[new] = np.log(parts)
             staked[new] = 1
-        if not led[slots.champion]:
+        if not led[slots.champion] and slots.champion in held:
             led[slots.champion] = 1
             self.have_led += 1
         return True
@@ -62,7 +63,7 @@ class StoppingRule(ArmSearch):
             self.settings.stop_at,
             self.settings.within,
         )
-        return same_terms and slots.column("led").sum() == self.have_led
+        return same_terms and slots.column("led")[slots.enabled].sum() == self.have_led
 
     def _error_parts(self, count: int) -> Floats:
         given, self.stakes_given = self.stakes_given, self.stakes_given + count
@@ -97,6 +98,9 @@ class StoppingRule(ArmSearch):
     def _propose(self, slots: Slots, ranking: RankedArms) -> None:
         """A change of candidate costs evidence, so a rival that is barely ahead does not bring one."""
         arms, best = ranking.arms, int(np.argmax(ranking.views > 0))
+        if slots.champion not in arms.slots:  # it was disabled, which voids the stakes
+            self.staked_stop_at = 0.0
+            slots.crown(int(arms.slots[best]))
         rate = arms.rates[arms.slots == slots.champion][0]
         lead = c.LEAD_TO_REPLACE * self._within(rate * self.levels[0]) * bool(slots.pulls[slots.champion])
         self._review(slots)
@@ -114,7 +118,7 @@ class StoppingRule(ArmSearch):
         return self.concluded and self._stakes_stand(slots)
 
     def _conclude(self, slots: Slots) -> None:
-        self.concluded |= len(slots.held) > 1 and not self._open_rivals(slots, slots.held).any()
+        self.concluded |= len(slots.enabled) > 1 and not self._open_rivals(slots, slots.enabled).any()
 
     def _deciding_shares(self, slots: Slots, ranking: RankedArms) -> Floats:
         """Rivals get the views that they still need, and the candidate what ends all tests soonest."""
@@ -143,5 +147,5 @@ class StoppingRule(ArmSearch):
     def _pass_is_due(self, slots: Slots, stream: Stream, ranking: RankedArms | None) -> bool:
         """Arms that were ruled out are only fetched back for want of a rival."""
         if self.settings.stop_at and ranking:
-            return self.pass_evicted > 0 and len(slots.held) < 2
+            return self.pass_evicted > 0 and len(slots.enabled) < 2 and slots.free > 0
         return super()._pass_is_due(slots, stream, ranking)
