@@ -17,8 +17,11 @@ MANUAL = Path(__file__).parents[2] / "docs" / "kafka.md"
 def documented_acls(part, name):
     *topics, group = re.search(rf"^\| `{part}`.*?\|(.*)\|$", MANUAL.read_text(), re.M)[1].split("|")
     grants = {f"topic {name}.{role}": cell.replace(",", "") for role, cell in zip(ROLES, topics, strict=True)}
-    if part == "run":  # from the list under the table
+    # From the list under the table.
+    if part == "run":
         grants[f"topic {name}.history"] = "write"
+    if part in ("status", "gateway"):
+        grants["topic stream-bandit.control"] = "read"
     if group.strip():
         grants[f"group {group.strip(' `').replace('NAME', name)}"] = "read"
     return grants
@@ -27,6 +30,7 @@ def documented_acls(part, name):
 def test_a_whole_run_needs_only_the_documented_acls_and_logs_no_password(secure, offline_cli, name, tmp_path):
     with connected(secure.broker.bootstrap) as root:
         Topics(name).ensure(root)
+        root.create([Topics(name).spec("history")])
 
     def start(part, *args):
         secure.allow(part, documented_acls(part, name))
@@ -48,7 +52,7 @@ def test_a_whole_run_needs_only_the_documented_acls_and_logs_no_password(secure,
     assert reward.stop() == gateway.stop() == 0
     for process in offline_cli.processes:
         assert PASSWORD not in process.stdout + process.stderr
-        assert "ACLs" not in process.stderr
+        assert "ACLs" not in process.stderr, process
 
 
 def test_a_wrong_password_ends_a_run_at_once(secure, offline_cli, name, tmp_path):
