@@ -1,19 +1,34 @@
+import random
 import re
 from pathlib import Path
 
 import pytest
 
+from stream_bandit.broker.local import free_port
 from tests.support.manual import output_of, run_page
 
 ROOT = Path(__file__).parents[1]
 
 
 def test_the_readmes_commands_work(cli, name):
-    blocks = run_page(cli, ROOT / "README.md", replace={" ads": f" {name}"}, env={"STREAM_BANDIT_SEED": 1})
+    replace = {"8080": free_port(), " ads": f" {name}", "front-page": f"{name}-site"}
+    env = {"STREAM_BANDIT_SEED": 1, "STREAM_BANDIT_CONTROL_TOPIC": f"{name}.control"}
+    blocks = run_page(cli, ROOT / "README.md", replace, env)
+    assert '"title"' in output_of(blocks, "/decide")
     assert "pulls       100,000 of 100,000" in output_of(blocks, "stream-bandit status")
     assert re.search(
         r"^gauntlet +4 .*\n^ucb-lam +4 .*\n^thompson +all 30", output_of(blocks, "simulate --"), re.MULTILINE
     )
+
+
+def test_the_readmes_search_ends_near_the_best_candidate():
+    (code,) = re.findall(
+        r"^```python\n(.*?)^```$", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL
+    )
+    results = []
+    random.seed(1)
+    exec(code.replace("budget=", "seed=1, budget="), {"print": results.append})
+    assert abs(results[0].best - 7000) < 50
 
 
 @pytest.mark.parametrize(
