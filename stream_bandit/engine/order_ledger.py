@@ -7,7 +7,7 @@ from typing import Any
 
 from stream_bandit.engine.engine import Engine
 from stream_bandit.engine.progress import OpenOrder
-from stream_bandit.engine.sent_order import PullTally, SentOrder
+from stream_bandit.engine.sent_order import PullTally, RewardRun, SentOrder
 from stream_bandit.engine.terms import RewardRules
 from stream_bandit.wire.base import Rejected
 from stream_bandit.wire.rewards import Report
@@ -76,36 +76,55 @@ class OrderLedger:
         One answers its whole order. The other is the reward of the pull after the last one that had one.
         """
         by_id, low, high, settle = self.sent, self._low, self._high, self._engine.settle
-        for report in reports:
+        rest = iter(reports)
+        for report in rest:
             try:
                 sent, seq = by_id[report["order"]], report["seq"]
                 if len(report) == 3:
                     count, total = 1, report["reward"]
                 else:
                     count, total = report["count"], report["total"]
-                    if len(report) != 4 or type(count) is not int or count != sent.order.count:
+                    if len(report) != 4 or type(count) is not int:
                         raise ValueError
                 bare = type(seq) is int and type(total) is not bool and low <= total / count <= high
-            except (LookupError, TypeError, ValueError, OverflowError):
+            except (LookupError, TypeError, ValueError, ArithmeticError):
                 bare = False
-            if not bare:
-                yield report
-            elif (pulls := sent.pulls) is None:
-                if seq == 0 and count == sent.order.count:
-                    del by_id[sent.id]
-                    settle(sent.order, count, float(total))
-                else:
-                    yield report
-            elif (
-                seq + count < sent.order.count
-                and not (pulls.owners or pulls.early)
-                and pulls.rewarded.extend(seq, seq + count)
+            if bare and sent.pulls is None and seq == 0 and count == sent.order.count:
+                del by_id[sent.id]
+                settle(sent.order, count, float(total))
+            elif not (
+                bare and count == 1 and sent.pulls and sent.pulls.follow_on(seq, 1, sent.total + total)
             ):
-                sent.total += total
-                sent.rewarded += count
-                sent.made += count
-            else:
                 yield report
+            elif len(reports) > 1:
+                yield from self._take_in_sequence(rest)
+
+    def _take_in_sequence(self, reports: Iterator[Any]) -> list[object]:
+        """Takes rewards for as long as each is its order's next. Returns the report that is not, if any."""
+        low, high, other = self._low, self._high, []
+        runs: dict[str, RewardRun] = {}
+        for report in reports:
+            try:
+                order, seq, reward = report["order"], report["seq"], report["reward"]
+                if (run := runs.get(order)) is None:
+                    run = runs[order] = RewardRun(self.sent[order].pulls)
+                if (
+                    seq == run.next_seq < run.last_seq
+                    and len(report) == 3
+                    and type(seq) is int
+                    and type(reward) is not bool
+                    and low <= reward <= high
+                ):
+                    run.next_seq = seq + 1
+                    run.total += reward
+                    continue
+            except (LookupError, TypeError):
+                pass
+            other.append(report)
+            break
+        for run in runs.values():
+            run.count()
+        return other
 
     def reward(self, report: Report, timestamp: int) -> None:
         start, count, reward, total = (

@@ -63,6 +63,21 @@ class PullTally:
         else:
             self._count(start, stop, total, by)
 
+    @property
+    def bare_until(self) -> int:
+        """The first pull that `follow_on` may not take, since an order's last pull may settle it."""
+        return 0 if self.owners or self.early else self.sent.order.count - 1
+
+    def follow_on(self, start: int, count: int, new_total: float) -> bool:
+        """A short cut through `reward`, for untagged pulls that follow the last with a reward."""
+        if not (start + count <= self.bare_until and self.rewarded.extend(start, start + count)):
+            return False
+        sent = self.sent
+        sent.total = new_total
+        sent.rewarded += count
+        sent.made += count
+        return True
+
     def resolve(self) -> list[Rejected]:
         """Judge the rewards put aside, now that owners can no longer change."""
         early, self.early = self.early, []
@@ -100,3 +115,18 @@ class PullTally:
     def _charge(self, ranges: int) -> None:
         self.ranges += ranges
         self.budget.used += ranges
+
+
+class RewardRun:
+    """Gathers rewards for one call of `PullTally.follow_on`."""
+
+    __slots__ = ("_first_seq", "_pulls", "last_seq", "next_seq", "total")
+
+    def __init__(self, pulls: PullTally | None) -> None:
+        self._pulls, self.total = pulls, pulls.sent.total if pulls else 0.0
+        self._first_seq = self.next_seq = pulls.rewarded.end if pulls else 0
+        self.last_seq = pulls.bare_until if pulls and self.next_seq else 0
+
+    def count(self) -> None:
+        if self._pulls:
+            self._pulls.follow_on(self._first_seq, self.next_seq - self._first_seq, self.total)

@@ -38,7 +38,9 @@ _SAVE_S = 10.0  # without a round, so that a restart has little to read again
 _SAVE_FOR_HISTORY_S = 2.0
 _READING_S = 0.25  # in one turn, so that a long read holds up neither rewards nor a stop
 _SILENCE_MS = 5000
-_REST_PER_SNAPSHOT = 4  # while rewards trickle in, large snapshots take a fifth of the time
+# While rewards trickle in, large snapshots take a fifth of the time. A rest that long after an amendment
+# would let the producers run out of orders, and they and the consumer would then work in turns.
+_REST_PER_SNAPSHOT, _REST_PER_AMENDMENT = 4, 1
 
 
 Offsets = Mapping[str, Mapping[int, Span]]
@@ -181,6 +183,7 @@ class Experiment:
                 return True
         self._take_progress()
         if self._dispatcher.unsent:
+            self._history.send()  # a page that has landed need not be stored again
             self._save()
             self._dispatcher.send_round()
             self._history.send()
@@ -207,7 +210,8 @@ class Experiment:
         self._saved_at, self._saved_place = self._io.clock(), self._place()
         if large:
             self._engine.mark_stored()
-            self._round_at = self._saved_at + min(_REST_PER_SNAPSHOT * (self._saved_at - began), 60)
+            rest = _REST_PER_SNAPSHOT if whole else _REST_PER_AMENDMENT
+            self._round_at = self._saved_at + min(rest * (self._saved_at - began), 60)
 
     def _save_due(self, since_s: float) -> bool:
         """Without a round."""

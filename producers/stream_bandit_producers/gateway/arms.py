@@ -1,6 +1,8 @@
 """What the gateway remembers of an arms topic: recent retirements and recent payloads, both capped."""
 
+from collections import OrderedDict
 from collections.abc import Iterator
+from operator import itemgetter
 
 from stream_bandit.wire.stamps import ArmRecord, Stamp
 from stream_bandit_producers.arms import NewestArms
@@ -10,11 +12,12 @@ MAX_RECENT_ARMS = 50_000
 MAX_RECENT_BYTES = 32 * 1024 * 1024
 
 
-class RecentArms(NewestArms[bytes]):
+class RecentArms(NewestArms[tuple[Stamp, bytes]]):
     """Orders, splits and the status record bring their own payloads. These only override them when newer."""
 
     def __init__(self, max_retirements: int) -> None:
-        super().__init__(max_retirements)
+        super().__init__(max_retirements, itemgetter(0))
+        self.alive: OrderedDict[str, tuple[Stamp, bytes]] = OrderedDict()
         self._bytes = 0
         self.by_key: dict[int, str] = {}
         #: The payloads that are never forgotten, such as a pinned arm's. None until the topic has shown one.
@@ -29,7 +32,9 @@ class RecentArms(NewestArms[bytes]):
         if (forgotten := self.kept_stamps.get(arm)) and forgotten.after(record.stamp):
             return
         self.retirements_version += record.payload is None or arm in self.retired
-        if not self.note(arm, record.stamp, record.payload):
+        if not self.note(
+            arm, record.stamp, None if record.payload is None else (record.stamp, record.payload)
+        ):
             return
         if arm in self.kept:
             self.kept[arm] = record.payload
@@ -37,6 +42,7 @@ class RecentArms(NewestArms[bytes]):
             self.by_key.pop(key_of(arm), None)
         else:
             self.by_key[key_of(arm)] = arm
+            self.alive.move_to_end(arm)
         self._bytes += self._size(arm) - size
         while len(self.alive) > MAX_RECENT_ARMS or self._bytes > MAX_RECENT_BYTES:
             oldest = next(iter(self.alive))

@@ -1,25 +1,33 @@
 """What only the simulator knows: the true mean of every arm alive."""
 
 import math
+from struct import Struct
 
 from pydantic_core import from_json
 
 from stream_bandit.catalogue.rewards import NoDistribution, distribution
-from stream_bandit.wire.stamps import ArmRecord
+from stream_bandit.wire.stamps import ArmRecord, Stamp
 from stream_bandit_producers.arms import NewestArms
 
+# A mean and a stamp. As objects they would take four times the memory, for every arm of the catalogue.
+_KNOWN = Struct("=diqq")
 
-class TrueMeans(NewestArms[float]):
+
+class TrueMeans(NewestArms[bytes]):
     """One thread writes; another may read at any time."""
 
     best = -math.inf
     _best_arm: str | None = None
     _best_fell = False
 
+    def __init__(self, max_retirements: int) -> None:
+        super().__init__(max_retirements, lambda known: Stamp(*_KNOWN.unpack(known)[1:]))
+
     def update(self, record: ArmRecord) -> None:
         """`best` is right again after `settle`."""
         mean = _mean(record.payload)
-        if not self.note(record.id, record.stamp, None if record.payload is None else mean):
+        known = None if record.payload is None else _KNOWN.pack(mean, *record.stamp)
+        if not self.note(record.id, record.stamp, known):
             return
         if mean > self.best:
             self._best_arm, self.best, self._best_fell = record.id, mean, False
@@ -34,7 +42,7 @@ class TrueMeans(NewestArms[float]):
     def settle(self) -> None:
         """Search for the best arm, which is too slow to do for each record."""
         if self._best_fell:
-            means = ((mean, arm) for arm, (_, mean) in self.alive.items())
+            means = ((_KNOWN.unpack(known)[0], arm) for arm, known in self.alive.items())
             self.best, self._best_arm = max(means, default=(-math.inf, None))
             self._best_fell = False
 

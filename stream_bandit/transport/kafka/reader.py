@@ -46,7 +46,7 @@ class PythonReader:
         self._moved: dict[TopicPartition, float] = {}  # when to give each one's position to its leader
         self._fetched: dict[TopicPartition, Iterator[tuple[list[Record], int]]] = {}
         self._errors: dict[TopicPartition, Exception] = {}
-        self._closed = False
+        self._closed = self._behind = False
         self._busy = threading.Lock()  # the transport may be closed from another thread
 
     def seek(self, topic: str, partition: int, offset: int) -> None:
@@ -67,6 +67,9 @@ class PythonReader:
                 self._collect()
                 if time.monotonic() >= deadline:
                     return self._take()
+            if self._behind and not (self._fetched or self._closed):  # fetch on, while the caller works
+                self._behind, now = False, time.monotonic()
+                self._brokers.run(self._request(now), now)
             return batches
 
     def close(self) -> None:
@@ -149,6 +152,7 @@ class PythonReader:
             self._errors[at] = refusal(f"read {at.topic}", kind())
         elif answer.records:
             aborted = [(txn.first_offset, txn.producer_id) for txn in answer.aborted_transactions or ()]
+            self._behind |= len(answer.records) > tuning.PARTITION_BYTES // 2
             self._fetched[at] = committed_records(answer.records, aborted, position)
 
 

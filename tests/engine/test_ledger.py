@@ -1,0 +1,70 @@
+"""The ledger's short cuts count exactly what its checked way counts."""
+
+import json
+import random
+
+from stream_bandit import Policy, Pull, Read, Settings
+from stream_bandit.engine.engine import Engine
+from stream_bandit.engine.ledger import Ledger
+from stream_bandit.engine.terms import SettlingTerms
+from stream_bandit.limits import Limits
+from stream_bandit.wire.stamps import ArmRecord, Stamp
+
+COUNTS = [1, 2, 9, 30, 30]
+ODD = [
+    {"reward": True},
+    {"reward": 7},
+    {"reward": "1"},
+    {"reward": None},
+    {"reward": float("nan")},
+    {"seq": 3},
+    {"seq": 3.0},
+    {"seq": True},
+    {"seq": 29},
+    {"order": "unknown"},
+    {"order": ["0"]},
+    {"by": "a replica"},
+    {"reward": None, "served": True, "by": "a replica"},
+]
+
+
+class OneRound(Policy):
+    def step(self, slots, stream):
+        return Pull(slots.held, COUNTS) if len(slots.held) else Read(slots.free)
+
+
+def outcome(records):
+    engine, rejected = Engine(Settings(memory=len(COUNTS)), policy=OneRound), []
+    engine.begin_pass({0: (0, len(COUNTS))})
+    engine.advance()
+    engine.read([ArmRecord(str(arm), b"{}", Stamp(0, arm)) for arm in range(len(COUNTS))], len(COUNTS))
+    engine.advance()
+    terms = SettlingTerms(1000, 1000, 0.0)
+    ledger = Ledger(engine, terms, Limits(), lambda offset, why: rejected.append((offset, why.reason)))
+    ledger.orders.open([(order.arm.id, order, 0) for order in engine.take_progress().orders], 0, 0)
+    for offset, reports in enumerate(records):
+        ledger.take(offset, 0, json.dumps(reports).encode())
+    still_open = {sent.id: (sent.total, sent.rewarded, sent.made) for sent in ledger.orders.sent.values()}
+    return still_open, engine.take_progress().settled, rejected
+
+
+def mostly_in_sequence(rng):
+    orders = rng.sample([order for order, count in enumerate(COUNTS) for _ in range(count)], sum(COUNTS))
+    records = [[]]
+    for place, order in enumerate(orders):
+        seq = orders[:place].count(order)
+        report = {"order": str(order), "seq": seq, "reward": rng.choice([0, 1, rng.random()])}
+        if rng.random() < 0.1:
+            records[-1].append(report | rng.choice(ODD))
+        if rng.random() < 0.02:
+            records[-1].append({"order": str(order), "seq": seq, "count": rng.choice(COUNTS), "total": 1})
+        records[-1].append(report)
+        if rng.random() < 0.1:
+            records.append([])
+    return records
+
+
+def test_bare_rewards_count_as_they_do_with_a_version():
+    for seed in range(200):
+        records = mostly_in_sequence(random.Random(seed))
+        assert outcome(records) == outcome([[report | {"v": 1} for report in each] for each in records]), seed
