@@ -113,6 +113,7 @@ def figures(rig):
     """Its thousands of topics would slow whatever came after them, so it has a broker of its own."""
     with local_broker(rig.folder / "service") as broker, Cli(rig.folder / "service", broker.bootstrap) as cli:
         names, visits = [f"test-{number}" for number in range(rig.size(1000))], Visits()
+        yield from _taking_over_a_few(cli)
         first, learners = Service(cli), names[: rig.size(200)]
         first.process.wait_for_log("owning 32 partitions")
         yield from _learning(first, visits, learners)
@@ -134,6 +135,14 @@ def _learning(service, visits, names):
     found = sum(each["champion"] == "best" for each in service.listed().values())
     yield Figure(f"best arms found after {VIEWS} views each", found, least=len(names))
     yield Figure("serve and its worker, at their peaks", service.peak_mb(), "MB", most=250)
+
+
+def _taking_over_a_few(cli):
+    names, first = [f"few-{number}" for number in range(20)], Service(cli, "few.control")
+    first.create(names)
+    second = Service(cli, "few.control")
+    yield from _taking_over(first, second, Visits(), names)
+    second.process.stop()
 
 
 def _taking_over(victim, survivor, visits, names):
@@ -158,7 +167,8 @@ def _taking_over(victim, survivor, visits, names):
         return all(each["pulls"] > before[name]["pulls"] for name, each in survivor.listed().items())
 
     taken_s = seconds(lambda: wait_until(all_moved, "the survivor", 300, 0.5))
-    yield Figure(f"kill -9 of a replica that had {len(lost)}, until all learn again", taken_s, "s", most=20)
+    what = f"kill -9 of a replica that had {len(lost)} of {len(names)}, until all learn again"
+    yield Figure(what, taken_s, "s", most=20)
     yield Figure("totals that equal the client's tally", visits.settled(survivor), least=len(names))
 
 

@@ -42,7 +42,7 @@ class Timetable:
         return self._after(self.checked_at, self.cadence.check_s, self.cadence.crowding)
 
     def chores_due(self) -> float:
-        return self._after(self.chores_at, self.cadence.check_s / 10, min(self.cadence.crowding, 4))
+        return self._after(self.chores_at, self.cadence.check_s / 10, self.cadence.crowding)
 
     def status_due(self) -> float:
         return self._after(self.described_at, self.cadence.check_s / 2, self.cadence.crowding)

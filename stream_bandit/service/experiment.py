@@ -76,6 +76,7 @@ class Experiment:
         self.watched = config.topics.state, config.topics.rewards, config.topics.arms
         self._last_round_at: float | None = None
         self._saved_at, self._saved_place = io.clock(), self._place()
+        self._just_saved = False  # in this turn, which shows that the experiment is still ours
         self._warned: set[str] = set()
         self.status = self._describe()
 
@@ -119,7 +120,7 @@ class Experiment:
         """
         if self._fault:
             raise self._fault
-        now = self._io.clock()
+        now, self._just_saved = self._io.clock(), False
         if (offsets is not None or now >= self.timetable.check_due()) and not self._view.finished:
             self._check(offsets)
         if self.phase is ConsumerPhase.REPLAYING and self._ledger.position >= self._replay_to:
@@ -207,7 +208,7 @@ class Experiment:
         whole = not self._store.may_amend
         large = self._store.write(self.run.save(whole=whole), whole=whole)
         self._history.stored()
-        self._saved_at, self._saved_place = self._io.clock(), self._place()
+        self._saved_at, self._saved_place, self._just_saved = self._io.clock(), self._place(), True
         if large:
             self._engine.mark_stored()
             rest = _REST_PER_SNAPSHOT if whole else _REST_PER_AMENDMENT
@@ -231,7 +232,8 @@ class Experiment:
         if self.phase is ConsumerPhase.LEADING and not self._dispatcher.unsent:
             self._dispatcher.send_stalled()
             if self._dispatcher.tick_due():
-                self._store.verify()
+                if not self._just_saved:
+                    self._store.verify()
                 self._dispatcher.tick()
             self._take_progress()
             if now >= self._round_at and self._save_due(now - self._saved_at):

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 _LONGEST_WAIT_S = 0.1
 # Blocked for this long, a step has sat out an outage too short to raise.
 _STALL_S = 2.0
+_CPU_READ_S = 0.05  # reading the processor's time costs as much as an idle experiment's turn
 _CHECKED_AT_ONCE = 50  # more would hold up a busy neighbour
 
 
@@ -35,6 +36,7 @@ class Host:
         self.outage = Outage()
         self.registry = new_registry()
         self._stop, self._cadence = stop, Cadence(check_every_s)
+        self._cpu_read_at, self._cpu_s = -math.inf, 0.0
         self._metrics = ConsumerMetrics(
             self.registry, lambda: list(self.experiments.values()), lambda: bool(self.outage)
         )
@@ -121,9 +123,12 @@ class Host:
     @contextmanager
     def noticing_stalls(self) -> Iterator[None]:
         """Around one step, not a cycle: the short waits of many experiments add up to no outage."""
-        idle = time.monotonic() - time.process_time()
+        if (began := time.monotonic()) >= self._cpu_read_at + _CPU_READ_S:
+            self._cpu_read_at, self._cpu_s = began, time.process_time()
         yield
-        if (waited := time.monotonic() - time.process_time() - idle) >= _STALL_S and not self.outage:
+        if (taken := time.monotonic() - began) < _STALL_S or self.outage:
+            return
+        if (waited := taken - (time.process_time() - self._cpu_s)) >= _STALL_S:
             log.info("held up for %.0fs, so no order is closed for one --reward-wait", waited)
             self._after_outage()
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _GROUP_S = 0.2
 _CHECK_S = 5.0  # each experiment's checks cost several requests, so a worker spaces them out
-_STARTING_S = 0.5  # in one cycle, so that running experiments keep their turns
+_STARTING_S = 0.5  # in one cycle, or as long as the running experiments' turns took, if that is more
 _PROVIDED_AT_ONCE = 25
 
 
@@ -45,7 +45,7 @@ class Worker:
         self._owned: frozenset[int] = frozenset()
         self._jobs: dict[str, Job] = {}
         self._waiting: dict[str, Job] = {}  # those that do not run
-        self._group_at = self._check_at = 0.0
+        self._group_at = self._check_at = self._turns_s = 0.0
         self._failed = Gauge(
             "stream_bandit_experiment_failed",
             "1 while a worker waits to try an experiment again. `status` has the cause.",
@@ -74,9 +74,11 @@ class Worker:
             self._reconsider(name)
             self._changed.remove(name)
         wait_s = 0.0 if self._start_some() else _GROUP_S
+        began = time.monotonic()
         for experiment, offsets in self.host.due():
             with self._isolated(self._jobs[experiment.config.topics.name]):
                 wait_s = min(wait_s, self.host.turn(experiment, offsets))
+        self._turns_s = time.monotonic() - began
         return wait_s
 
     def _follow_group(self, member: Member) -> None:
@@ -119,7 +121,7 @@ class Worker:
         ready = [job for job in self._waiting.values() if job.start_at <= time.monotonic()]
         if ready and not any(job.provided for job in ready):
             self._provide(ready[:_PROVIDED_AT_ONCE])
-        until = time.monotonic() + _STARTING_S
+        until = time.monotonic() + max(_STARTING_S, self._turns_s)
         for job in ready:
             if job.provided and job.name not in self._changed and time.monotonic() < until:
                 with self._isolated(job):

@@ -14,13 +14,13 @@ from tests.transport.secure import PASSWORD, config_file
 MANUAL = Path(__file__).parents[2] / "docs" / "kafka.md"
 
 
-def documented_acls(part, name):
+def documented_acls(part, name, *, optional=False):
+    """The manual's table, and with `optional` the list under it."""
     *topics, group = re.search(rf"^\| `{part}`.*?\|(.*)\|$", MANUAL.read_text(), re.M)[1].split("|")
     grants = {f"topic {name}.{role}": cell.replace(",", "") for role, cell in zip(ROLES, topics, strict=True)}
-    # From the list under the table.
-    if part == "run":
+    if optional and part == "run":
         grants[f"topic {name}.history"] = "write"
-    if part in ("status", "gateway"):
+    if optional and part in ("status", "gateway"):
         grants["topic stream-bandit.control"] = "read"
     if group.strip():
         grants[f"group {group.strip(' `').replace('NAME', name)}"] = "read"
@@ -33,7 +33,7 @@ def test_a_whole_run_needs_only_the_documented_acls_and_logs_no_password(secure,
         root.create([Topics(name).spec("history")])
 
     def start(part, *args):
-        secure.allow(part, documented_acls(part, name))
+        secure.allow(part, documented_acls(part, name, optional=True))
         config = config_file(tmp_path / part, secure.login(part) | {"bootstrap.servers": secure.sasl})
         return offline_cli.spawn(part, name, *args, "--kafka-config", config, "--log-level", "debug")
 

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 TEND_S = 0.1
 _CALL_MS = 1000
+_IDLE_POLL_MS = 300  # with nothing to fetch, the client goes round once in each back-off
 _ABANDONED_MS = 300_000  # a member that is not polled for this long gives up its partitions
 _FOR_EVER_MS = 10**12
 
@@ -38,6 +39,7 @@ class _GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             enable_auto_commit=False,
             session_timeout_ms=tuning.SESSION_MS,
             heartbeat_interval_ms=tuning.HEARTBEAT_MS,
+            retry_backoff_ms=_IDLE_POLL_MS,
             metadata_max_age_ms=tuning.METADATA_AGE_MS,
             bootstrap_timeout_ms=settings.timeout_s * 1000,
         )
