@@ -1,6 +1,6 @@
 # Each target sets up what it needs in .venv. ARGS goes to its command: make demo ARGS="--broker embedded"
 PYTHON ?= python3
-# More than two cores, since many tests wait for a broker.
+# More than two cores, since many tests wait for a broker or a server.
 JOBS ?= 4
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -22,7 +22,7 @@ check: lint test-no-broker
 
 # Every test that needs neither Kafka nor Java.
 test-no-broker: $(VENV)/installed-dev
-	$(PYTEST) -n auto --no-broker $(ARGS)
+	$(PYTEST) -n $(JOBS) --no-broker $(ARGS)
 
 test: $(VENV)/installed-dev
 	$(PYTEST) -n $(JOBS) $(ARGS)

@@ -10,20 +10,23 @@ from tests.support.manual import run_page
 PAGE = Path(__file__).parents[2] / "docs" / "search.md"
 
 
-def test_the_tutorial_finds_settings_better_than_three_in_four(capsys):
-    np.random.seed(0)  # scikit-learn draws from numpy's global state
-    script = {}
-    for code in re.findall(r"^```python\n(.*?)^```$", PAGE.read_text(), re.MULTILINE | re.DOTALL):
-        exec(code, script)
-    assert "1,000 evaluations in" in capsys.readouterr().out
+def test_the_tutorial_usually_finds_settings_better_than_nine_in_ten(capsys):
+    tutorial, own_loop = re.findall(r"^```python\n(.*?)^```$", PAGE.read_text(), re.MULTILINE | re.DOTALL)
+    script, found = {}, []
+    for seed in range(3):
+        np.random.seed(seed)  # scikit-learn draws from numpy's global state
+        exec(tutorial, script)
+        assert "1,000 evaluations in" in capsys.readouterr().out
+        found.append(script["result"].best)
+    exec(own_loop, script)  # its threads leave that state to chance
     assert script["search"].result().evaluations == 100
 
     def fresh_score(settings):
-        np.random.seed(1)  # the same folds for all
+        np.random.seed(10)  # the same folds for all
         return np.mean([script["accuracy"](settings) for _ in range(10)])
 
-    others = [fresh_score(script["candidates"][place]) for place in np.random.choice(4000, 40).tolist()]
-    assert fresh_score(script["result"].best) > np.quantile(others, 0.75)
+    others = [script["candidates"][place] for place in np.random.default_rng(0).choice(4000, 40).tolist()]
+    assert np.median(list(map(fresh_score, found))) > np.quantile(list(map(fresh_score, others)), 0.9)
 
 
 def test_the_commands_find_the_least_loss_on_kafka(cli, name):
