@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from stream_bandit.broker.local import free_port
-from tests.support.manual import output_of, run_page
+from tests.support.manual import code_blocks, output_of, run_page
 
 ROOT = Path(__file__).parents[1]
 
@@ -22,9 +22,7 @@ def test_the_readmes_commands_work(cli, name):
 
 
 def test_the_readmes_search_ends_near_the_best_candidate():
-    (code,) = re.findall(
-        r"^```python\n(.*?)^```$", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL
-    )
+    (code,) = code_blocks(ROOT / "README.md", "python")
     results = []
     random.seed(1)
     exec(code.replace("budget=", "seed=1, budget="), {"print": results.append})

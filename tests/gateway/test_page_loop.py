@@ -1,7 +1,6 @@
 """docs/page.md, run as a reader would."""
 
 import json
-import re
 import sys
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import httpx
 from playwright.sync_api import sync_playwright
 
 from stream_bandit.broker.local import free_port
-from tests.support.manual import output_of, run_page
+from tests.support.manual import code_blocks, output_of, run_page
 from tests.support.metrics import scrape
 from tests.support.programs import require
 from tests.support.waiting import wait_until
@@ -18,7 +17,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "page.md"
 
 
 def example(language, replace):
-    (code,) = re.findall(rf"^```{language}\n(.*?)^```$", PAGE.read_text(), re.MULTILINE | re.DOTALL)
+    (code,) = code_blocks(PAGE, language)
     for old, new in replace.items():
         code = code.replace(old, str(new))
     return code

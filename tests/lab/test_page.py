@@ -8,15 +8,13 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from stream_bandit.cli.main import main
-from tests.support.manual import run_page
+from tests.support.manual import code_blocks, run_page
 
 PAGE = Path(__file__).parents[2] / "docs" / "lab.md"
 
 
 def python_block(marker):
-    [code] = [
-        code for code in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL) if marker in code
-    ]
+    [code] = [code for code in code_blocks(PAGE, "python") if marker in code]
     return code
 
 

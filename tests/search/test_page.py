@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.support.manual import run_page
+from tests.support.manual import code_blocks, run_page
 
 PAGE = Path(__file__).parents[2] / "docs" / "search.md"
 
 
 def test_the_tutorial_usually_finds_settings_better_than_nine_in_ten(capsys):
-    tutorial, own_loop = re.findall(r"^```python\n(.*?)^```$", PAGE.read_text(), re.MULTILINE | re.DOTALL)
+    tutorial, own_loop = code_blocks(PAGE, "python")
     script, found = {}, []
     for seed in range(3):
         np.random.seed(seed)  # scikit-learn draws from numpy's global state

@@ -35,6 +35,10 @@ def shell_blocks(page):
     ]
 
 
+def code_blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", Path(page).read_text(), re.MULTILINE | re.DOTALL)
+
+
 def run_page(cli, page, replace=None, env=None, timeout=120):
     """Run the page in `cli.folder`, with this Python's scripts on the PATH, and return the blocks that ran.
 
